@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+
+.PHONY: demo test lint bench lock
+
+demo: $(VENV)/installed-runtime
+	$(BIN)/civitals demo
+
+# `make test ARGS=--slow` adds the QEMU guest, other Pythons and the packaging checks.
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+# mypy gets the source laid out as it is installed, inside the `civitals` namespace.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(VENV)/layout/civitals
+	ln -sfn $(CURDIR)/monitor $(VENV)/layout/civitals/monitor
+	ln -sfn $(CURDIR)/exporters $(VENV)/layout/civitals/exporters
+	cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml civitals
+
+bench: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/probe_cost.py
+	$(BIN)/python tests/benchmarks/agent_cost.py
+
+lock:
+	uv pip compile --universal --python-version 3.10 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-runtime: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	touch $@
+
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@ $(VENV)/installed-runtime

@@ -1,0 +1,1 @@
+"""One module for each output. They read only the model's plain data."""

@@ -1,0 +1,153 @@
+"""An agent's status as Prometheus metrics. They are built at each scrape, so nothing stale lingers."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from civitals.exporters.text import shorten
+from civitals.monitor.model.records import Identity
+from civitals.monitor.model.status import AgentStatus, JobGauges
+
+MAX_LABEL_CHARACTERS = 300
+_HELP = {
+    "findings_total": "Findings of the jobs that have ended.",
+    "finding_timestamp_seconds": "When each of the latest findings happened, with its victim and first contributor.",
+    "test_running_seconds": "How long the test that runs now has been in its phase.",
+    "test_peak_memory_bytes": "Peak memory of a job's top tests, children included.",
+    "test_retained_memory_bytes": "Memory that a job's top tests left behind after teardown.",
+    "test_duration_seconds": "Duration of a job's slowest tests.",
+    "test_gpu_peak_bytes": "Peak GPU memory of a job's top tests.",
+    "job_status": "1 for the job's status.",
+    "job_duration_seconds": "How long the job has run.",
+    "job_cpu_seconds_total": "CPU time of the job's processes.",
+    "job_cpu_limit_cores": "The tightest CPU quota over the job.",
+    "job_cpu_throttled_seconds_total": "Time for which that quota has held its cgroup back.",
+    "job_memory_bytes": "Anonymous, shared and swapped memory of the job's processes.",
+    "job_peak_memory_bytes": "The most memory that the job held in the last 75 seconds.",
+    "job_memory_limit_bytes": "The tightest cgroup memory limit over the job.",
+    "job_memory_pressure_seconds_total": "Time in which some task under that limit waited for memory.",
+    "job_gpu_memory_bytes": "GPU memory of the job's processes.",
+    "job_processes": "The job's live processes.",
+    "job_tests_total": "Attempts that have ended, by outcome.",
+    "host_cpus": "Logical CPUs of the machine.",
+    "host_cpu_busy_seconds_total": "CPU time that the machine has used.",
+    "host_memory_capacity_bytes": "The machine's memory.",
+    "host_memory_used_bytes": "The machine's memory that can't be reclaimed.",
+    "host_peak_memory_bytes": "The most of the machine's memory in use in the last 75 seconds.",
+    "host_swap_used_bytes": "Swap in use.",
+    "host_pressure_seconds_total": "Time in which some task waited for the resource.",
+    "host_oom_kills_total": "Processes that the kernel's OOM killer has ended, in any cgroup.",
+    "gpu_memory_capacity_bytes": "The device's memory.",
+    "gpu_memory_used_bytes": "The device's memory in use, the driver's own included.",
+    "gpu_utilization_ratio": "Share of the time in which a kernel ran on the device.",
+    "agent_source_up": "1 if the source gave its last reading.",
+    "agent_tick_lag_seconds": "The most that a tick was late in the last 75 seconds.",
+    "agent_dropped_marks_total": "Marks that were malformed or too long.",
+    "agent_faults_total": "Internal errors that the agent survived.",
+}
+
+_Labels = dict[str, str]
+_Series = tuple[str, _Labels, float | None]
+
+
+def serve(host: str, port: int, status: Callable[[], AgentStatus]) -> int:
+    """Returns the port, which matters if 0 was asked for."""
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(StatusCollector(status))
+    return start_http_server(port, host, registry)[0].server_port
+
+
+class StatusCollector(Collector):
+    def __init__(self, status: Callable[[], AgentStatus]) -> None:
+        self._status = status
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Metric] = {}
+        seen = set()
+        for name, labels, value in _series(self._status()):
+            labels = {key: shorten(text, MAX_LABEL_CHARACTERS) for key, text in labels.items()}
+            identity = (name, *labels.values())
+            if value is None or identity in seen:  # an unknown figure has no series
+                continue
+            seen.add(identity)
+            if name not in families:
+                kind = "counter" if name.endswith("_total") else "gauge"
+                families[name] = Metric(f"civitals_{name.removesuffix('_total')}", _HELP[name], kind)
+            families[name].add_sample(f"civitals_{name}", labels, value)
+        return families.values()
+
+
+def _job_labels(identity: Identity) -> _Labels:
+    return {"repository": identity.repository or "", "job_name": identity.name, "runner": identity.runner}
+
+
+def _series(status: AgentStatus) -> Iterator[_Series]:
+    for (kind, cause), number in status.finding_counts.items():
+        yield "findings_total", {"kind": kind, "cause": cause}, number
+    for dated in status.findings:
+        finding = dated.finding
+        labels = _job_labels(dated.identity) | {
+            "kind": finding.kind,
+            "cause": finding.cause,
+            "severity": finding.severity,
+            "victim": finding.victim or "",
+            "contributor": finding.contributors[0].name if finding.contributors else "",
+            "job_id": dated.job_id,
+            "run_url": dated.identity.run_url or "",
+        }
+        yield "finding_timestamp_seconds", labels, dated.unix_time
+    for job in status.jobs:
+        yield from _job_series(job)
+    yield from _machine_series(status)
+    for source, problem in status.sources.items():
+        yield "agent_source_up", {"source": source}, problem is None
+    yield "agent_tick_lag_seconds", {}, status.tick_lag_seconds
+    yield "agent_dropped_marks_total", {}, status.dropped_marks
+    yield "agent_faults_total", {}, status.faults
+
+
+def _job_series(job: JobGauges) -> Iterator[_Series]:
+    labels = _job_labels(job.identity) | {"slot": str(job.slot)}
+    yield "job_status", labels | {"status": job.status}, 1
+    yield "job_duration_seconds", labels, job.duration_seconds
+    yield "job_cpu_seconds_total", labels, job.cpu_seconds
+    yield "job_memory_bytes", labels, job.memory
+    yield "job_peak_memory_bytes", labels, job.recent_peak_memory
+    yield "job_memory_limit_bytes", labels, job.memory_limit
+    yield "job_memory_pressure_seconds_total", labels, job.memory_pressure_seconds
+    yield "job_gpu_memory_bytes", labels, job.gpu_memory
+    yield "job_processes", labels, job.processes
+    if job.cpu_quota:
+        yield "job_cpu_limit_cores", labels, job.cpu_quota.cores
+        yield "job_cpu_throttled_seconds_total", labels, job.cpu_quota.throttled_seconds
+    for outcome in ("passed", "failed", "skipped", "unfinished"):
+        yield "job_tests_total", labels | {"outcome": outcome}, job.outcomes.get(outcome, 0)
+    for test in job.running:
+        yield (
+            "test_running_seconds",
+            labels | {"worker": test.worker, "test": test.test, "phase": test.phase},
+            test.seconds,
+        )
+    for figure, top in job.top_tests.items():
+        for name, value in top.items():
+            yield f"test_{figure}", labels | {"test": name}, value
+
+
+def _machine_series(status: AgentStatus) -> Iterator[_Series]:
+    if host := status.host:
+        yield "host_cpus", {}, host.cpus
+        yield "host_cpu_busy_seconds_total", {}, host.cpu_busy_seconds
+        yield "host_memory_capacity_bytes", {}, host.memory_total
+        yield "host_memory_used_bytes", {}, host.memory_total - host.memory_available
+        yield "host_peak_memory_bytes", {}, status.recent_peak_host_memory
+        yield "host_swap_used_bytes", {}, host.swap_used
+        yield "host_oom_kills_total", {}, host.oom_kills
+        for resource in ("cpu", "memory", "io"):
+            yield "host_pressure_seconds_total", {"resource": resource}, getattr(host.pressure, resource)
+    for gpu in status.gpus:
+        labels = {"uuid": gpu.uuid, "model": gpu.name}
+        yield "gpu_memory_capacity_bytes", labels, gpu.memory_total
+        yield "gpu_memory_used_bytes", labels, gpu.memory_used
+        yield "gpu_utilization_ratio", labels, gpu.utilization

@@ -1,0 +1,163 @@
+"""Reports as plain text, for a job's log. Nothing is wrapped, so that a test's id can be searched for."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from civitals.exporters.text import plain, shorten
+from civitals.monitor.model.report import AttemptResult, Finding, JobSummary, Report
+from civitals.monitor.model.units import MIB, count, duration, size
+
+_MAX_FINDINGS_SHOWN = 5
+_MAX_CONTRIBUTORS_SHOWN = 5
+_WORTH_LISTING = 10 * MIB
+
+
+def headline(report: Report) -> str:
+    job = report.job
+    status = job.status.replace("_", " ") + (f" (exit code {job.exit_code})" if job.exit_code else "")
+    parts = [f"{job.name} {status} after {duration(job.duration_seconds)}"]
+    if job.status == "running":
+        parts = [f"{job.name} has been running for {duration(job.duration_seconds)}"]
+    if report.tests:
+        outcomes = Counter(dict.fromkeys(("failed", "unfinished"), 0))
+        outcomes.update({test.id: test.outcome for test in report.tests}.values())
+        bad = [f"{outcomes[outcome]:,} {outcome}" for outcome in ("failed", "unfinished") if outcomes[outcome]]
+        parts.append(count(outcomes.total(), "test") + (f" ({', '.join(bad)})" if bad else ""))
+    if job.peak_memory_bytes:
+        limit = f" of {size(job.memory_limit_bytes)}" if job.memory_limit_bytes else ""
+        parts.append(f"peak memory {size(job.peak_memory_bytes)}{limit}")
+    if job.gpu_peak_bytes:
+        parts.append(f"peak GPU memory {size(job.gpu_peak_bytes)}")
+    return plain("civitals: " + ", ".join(parts))
+
+
+def verdict(report: Report) -> str:
+    """The short form that ends a job's log."""
+    lines = _opening(report, _MAX_FINDINGS_SHOWN)
+    heavy = [
+        test for test in report.tests if max(test.memory_growth_bytes or 0, test.gpu_peak_bytes or 0) >= _WORTH_LISTING
+    ]
+    lines += _test_table("heaviest tests", _heaviest(heavy, 5 if report.findings else 3))
+    lines += [f"  note: {note}" for note in report.notes]
+    if report.findings or report.job.status != "passed":
+        lines.append(f"  more: civitals report {report.job.id}")
+    return _join(lines)
+
+
+def full_report(report: Report) -> str:
+    job = report.job
+    lines = _opening(report, len(report.findings))
+    lines += _test_table("heaviest tests", _heaviest(report.tests, 10))
+    lines += [
+        "",
+        *_test_table("slowest tests", heapq.nlargest(10, report.tests, key=lambda test: test.duration_seconds)),
+    ]
+    lines += ["", f"  job {job.id}, started {job.started_at} on {job.runner}"]
+    lines += [f"  run: {job.run_url}"] if job.run_url else []
+    lines += [f"  step {step.name}: exit code {step.exit_code}" for step in job.steps if len(job.steps) > 1]
+    lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
+    lines += [f"  note: {note}" for note in report.notes]
+    return _join(lines)
+
+
+def job_table(jobs: list[JobSummary]) -> str:
+    if not jobs:
+        return "No job has been recorded yet.\n"
+    rows = [
+        (
+            job.id,
+            job.status,
+            "-" if job.exit_code is None else str(job.exit_code),
+            duration(job.duration_seconds),
+            _size(job.peak_memory_bytes),
+            job.name,
+        )
+        for job in jobs
+    ]
+    return _join(_columns([("job", "status", "exit", "time", "peak", "name"), *rows], left=2))
+
+
+def _opening(report: Report, most_findings: int) -> list[str]:
+    lines = [headline(report)]
+    for finding in report.findings[:most_findings]:
+        lines += ["", *_finding(finding)]
+    if len(report.findings) > most_findings:
+        lines += ["", f"  and {count(len(report.findings) - most_findings, 'more finding')}"]
+    if report.findings:
+        lines.append("")
+    elif report.job.status == "failed":
+        lines.append("  No OOM, timeout or crash was seen: look at the command's own output.")
+    return lines
+
+
+def _finding(finding: Finding) -> list[str]:
+    amount = size if finding.unit == "bytes" else duration
+    where = f" in {finding.victim}" if finding.victim else ""
+    where += f" ({finding.phase})" if finding.phase else ""
+    lines = [f"  {finding.severity.upper()} {finding.kind}/{finding.cause}{where}", f"    {finding.summary}"]
+    contributors = [
+        ("" if each.amount is None else amount(each.amount), f"{each.type} {each.name}")
+        for each in finding.contributors[:_MAX_CONTRIBUTORS_SHOWN]
+    ]
+    shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= MIB / 2]
+    for label, values in (
+        ("contributors", _columns(contributors)),
+        ("shares", [", ".join(shares)] if finding.unit == "bytes" and len(shares) > 1 else []),
+        ("evidence", finding.evidence),
+        ("stack", (finding.stack or "").split("\n") if finding.stack else []),
+        ("advice", [finding.advice]),
+    ):
+        lines += [f"    {label + ':' if index == 0 else '':<14}{value}" for index, value in enumerate(values)]
+    return lines
+
+
+def _heaviest(tests: list[AttemptResult], most: int) -> list[AttemptResult]:
+    """By growth: a peak is high for every test that follows a leak."""
+    return heapq.nlargest(most, tests, key=lambda test: (test.memory_growth_bytes or 0) + (test.gpu_peak_bytes or 0))
+
+
+def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
+    if not tests:
+        return []
+    gpu = any(test.gpu_peak_bytes for test in tests)
+    rows = [("growth", "retained", "peak", *["GPU"] * gpu, "time", "CPU", title)]
+    for test in tests:
+        bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
+        rows.append(
+            (
+                bound + _size(test.memory_growth_bytes),
+                _size(test.retained_memory_bytes),
+                bound + _size(test.peak_memory_bytes),
+                *[_size(test.gpu_peak_bytes)] * gpu,
+                duration(test.duration_seconds),
+                "-" if test.cpu_seconds is None else duration(test.cpu_seconds),
+                shorten(test.id, 300),
+            )
+        )
+    return [f"  {line}" for line in _columns(rows)]
+
+
+def _size(amount: int | None) -> str:
+    return "-" if amount is None else size(amount)
+
+
+def _columns(rows: Sequence[tuple[str, ...]], left: int = 0) -> list[str]:
+    """The first `left` columns are aligned left and the rest right. The last is free text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    return [
+        "  ".join(
+            [
+                *(
+                    cell.ljust(width) if index < left else cell.rjust(width)
+                    for index, (cell, width) in enumerate(zip(row, widths, strict=False))
+                ),
+                row[-1],
+            ]
+        )
+        for row in rows
+    ]
+
+
+def _join(lines: Iterable[str]) -> str:
+    return "".join(plain(line) + "\n" for line in lines)

@@ -1,0 +1,3 @@
+from civitals.monitor.cli.main import main
+
+main()

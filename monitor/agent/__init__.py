@@ -1,0 +1,1 @@
+"""Samples jobs and records them: as a daemon, or on threads inside `civitals run`."""

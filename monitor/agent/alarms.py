@@ -1,0 +1,64 @@
+"""Decides when a running job's `civitals run` should hear from the agent."""
+
+from civitals.monitor.diagnosis.limits import tightest_limit
+from civitals.monitor.diagnosis.live import near_limit_line, stack_targets
+from civitals.monitor.model.messages import NearLimit, Stalled
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.steps import Step
+
+_FIRST_HEADROOM = {True: 0.2, False: 0.1}  # of a cgroup's limit, and of the machine
+_LAST_HEADROOM = 0.02
+_LOOK_AHEAD_TICKS = 3
+_MAX_LINES = 12
+_STALL_SECONDS = 20.0
+
+
+class MemoryAlarm:
+    """Speaks at 80% of a limit, or sooner if memory is racing there, and again whenever what is left halves."""
+
+    def __init__(self) -> None:
+        self._next_headroom: float | None = None
+        self._last_used: int | None = None
+        self._lines = 0
+
+    def check(self, job: Job) -> NearLimit | None:
+        limit = tightest_limit(job.history.latest) if self._lines < _MAX_LINES else None
+        if limit is None:
+            return None
+        growth = 0 if self._last_used is None else max(0, limit.used - self._last_used)
+        first_reading, self._last_used = self._last_used is None, limit.used
+        first = _FIRST_HEADROOM[limit.cgroup is not None]
+        headroom = limit.headroom / limit.size
+        if headroom > 1.5 * first and not growth:
+            self._next_headroom = None
+        if self._next_headroom is None:
+            racing = headroom < 0.6 and limit.headroom < _LOOK_AHEAD_TICKS * growth
+            due = headroom <= first or racing
+        else:
+            due = headroom <= self._next_headroom and self._next_headroom >= _LAST_HEADROOM
+        if not due or first_reading:
+            return None
+        self._next_headroom = headroom / 2
+        self._lines += 1
+        return NearLimit(near_limit_line(job, limit))
+
+
+class StallAlarm:
+    """Asks for stacks while a stall lasts: a signal to the whole process group leaves no time for them."""
+
+    def __init__(self) -> None:
+        self._interval = _STALL_SECONDS
+        self._next_at = 0.0
+        self._pids: set[int] = set()
+
+    def check(self, job: Job, step: Step) -> Stalled | None:
+        if job.now - step.started.t < _STALL_SECONDS:
+            return None
+        targets = stack_targets(job, step, job.now, _STALL_SECONDS)
+        pids = {target.local_pid for target in targets}
+        new, self._pids = pids - self._pids, pids
+        if not targets or (not new and job.now < self._next_at):
+            return None
+        self._interval = _STALL_SECONDS if new else min(2 * self._interval, 300.0)
+        self._next_at = job.now + self._interval
+        return Stalled(targets)

@@ -1,0 +1,138 @@
+"""What an agent shows of its jobs, bounded however many tests and jobs go by."""
+
+import heapq
+from collections import Counter, deque
+from itertools import count
+
+from civitals.monitor.diagnosis.results import result_of
+from civitals.monitor.model.records import Identity
+from civitals.monitor.model.report import CAUSES, Report
+from civitals.monitor.model.status import DatedFinding, JobGauges, RunningTest
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.worker import Worker
+
+PEAK_WINDOW_SECONDS = 75  # longer than the default scrape interval, so every scraper sees a spike
+FINISHED_JOB_SECONDS = 300
+FINDING_SECONDS = 3600
+MAX_JOBS = 25
+MAX_FINDINGS = 100
+MAX_RUNNING_TESTS = 16
+TOP_TESTS = 5
+RANKED_FIGURES = ("peak_memory_bytes", "retained_memory_bytes", "duration_seconds", "gpu_peak_bytes")
+
+
+class RollingPeak:
+    def __init__(self) -> None:
+        self._by_second: dict[int, int] = {}
+
+    def add(self, t: float, value: int | None) -> None:
+        if value is not None and value > self._by_second.get(int(t), -1):
+            self._by_second[int(t)] = value
+            if len(self._by_second) > 2 * PEAK_WINDOW_SECONDS:
+                self.value(max(self._by_second))
+
+    def value(self, now: float) -> int | None:
+        oldest = int(now) - PEAK_WINDOW_SECONDS
+        self._by_second = {second: value for second, value in self._by_second.items() if second >= oldest}
+        return max(self._by_second.values(), default=None)
+
+
+class _Entry:
+    def __init__(self, job: Job, slot: int) -> None:
+        self.job: Job | None = job  # let go of when it ends
+        self.ended_at: float | None = None
+        self.peak = RollingPeak()
+        self.gauges = JobGauges(job.started.identity, slot, "running", top_tests={key: {} for key in RANKED_FIGURES})
+        self._ranked: dict[Worker, int] = {}
+
+    def refresh(self, now: float) -> None:
+        job, gauges = self.job, self.gauges
+        if job and job.first_step:
+            self._rank_new_attempts(job)
+            running = ((worker, worker.activity_at(now)) for worker in job.workers if _is_alive(worker))
+            gauges.running = [
+                RunningTest(worker.name, activity.span.name, activity.phase, max(0.0, now - activity.since))
+                for worker, activity in running
+                if activity.span and activity.phase
+            ]
+            gauges.running = heapq.nlargest(MAX_RUNNING_TESTS, gauges.running, key=lambda test: test.seconds)
+            gauges.duration_seconds = job.now - job.started.t
+            gauges.cpu_seconds, gauges.cpu_quota = job.first_step.cpu_seconds, job.cpu_quota
+            gauges.memory, gauges.memory_limit, gauges.gpu_memory = job.memory, job.memory_limit, job.gpu_memory
+            gauges.processes = sum(not process.ours for process in job.live.values())
+            stalls = (each.memory_pressure for each in job.history.latest.cgroups.values())
+            gauges.memory_pressure_seconds = min((each for each in stalls if each is not None), default=None)
+        gauges.recent_peak_memory = self.peak.value(now)
+
+    def _rank_new_attempts(self, job: Job) -> None:
+        tops = self.gauges.top_tests
+        for worker in job.workers:
+            settled = len(worker.attempts) if self.ended_at else worker.settled
+            for attempt in worker.attempts[self._ranked.get(worker, 0) : settled]:
+                result = result_of(worker, attempt, job.now)
+                self.gauges.outcomes[result.outcome] = self.gauges.outcomes.get(result.outcome, 0) + 1
+                self.peak.add(attempt.start + result.duration_seconds, result.peak_memory_bytes)
+                for figure, top in tops.items():
+                    if (value := getattr(result, figure)) and value > top.get(result.id, 0):
+                        top[result.id] = value
+            self._ranked[worker] = settled
+        for figure, top in tops.items():
+            tops[figure] = dict(heapq.nlargest(TOP_TESTS, top.items(), key=lambda item: item[1]))
+
+    def finish(self, report: Report | None, now: float) -> None:
+        self.ended_at = now
+        self.refresh(now)
+        self.job, self._ranked = None, {}
+        gauges = self.gauges
+        gauges.status = report.job.status if report else "lost"
+        gauges.running, gauges.memory, gauges.gpu_memory, gauges.processes = [], None, None, 0
+
+
+def _is_alive(worker: Worker) -> bool:
+    return worker.process is not None and worker.process.gone_at is None
+
+
+class Board:
+    def __init__(self) -> None:
+        # Prometheus' increase() misses a counter that first appears at 1.
+        self.finding_counts = Counter({(kind, cause): 0 for kind in CAUSES for cause in (*CAUSES[kind], "unknown")})
+        self._entries: dict[str, _Entry] = {}
+        self._findings: deque[tuple[float, DatedFinding]] = deque(maxlen=MAX_FINDINGS)
+
+    def add(self, job: Job, now: float) -> None:
+        self._forget_old(now)
+        labels = _labels(job.started.identity)
+        taken = {each.gauges.slot for each in self._entries.values() if _labels(each.gauges.identity) == labels}
+        self._entries[job.started.id] = _Entry(job, next(slot for slot in count() if slot not in taken))
+
+    def note_memory(self, job: Job) -> None:
+        self._entries[job.started.id].peak.add(job.history.latest.t, job.memory)
+
+    def finish(self, job: Job, report: Report | None, now: float) -> None:
+        started = job.started
+        self._entries[started.id].finish(report, now)
+        for finding in reversed(report.findings) if report else ():
+            self.finding_counts[finding.kind, finding.cause] += 1
+            dated = DatedFinding(finding, started.identity, started.id, started.unix_time + finding.at_seconds)
+            self._findings.append((now, dated))
+
+    def jobs(self, now: float) -> list[JobGauges]:
+        self._forget_old(now)
+        shown = list(self._entries.values())[:MAX_JOBS]
+        for entry in shown:
+            entry.refresh(now)
+        return [entry.gauges for entry in shown]
+
+    def findings(self, now: float) -> list[DatedFinding]:
+        return [finding for added_at, finding in self._findings if now - added_at < FINDING_SECONDS]
+
+    def _forget_old(self, now: float) -> None:
+        """Running jobs have the first claim to a place."""
+        finished = sorted((entry.ended_at, key) for key, entry in self._entries.items() if entry.ended_at)
+        for ended_at, key in finished:
+            if now - ended_at > FINISHED_JOB_SECONDS or len(self._entries) > MAX_JOBS:
+                del self._entries[key]
+
+
+def _labels(identity: Identity) -> tuple[str | None, ...]:
+    return identity.repository, identity.name, identity.runner

@@ -1,0 +1,25 @@
+"""Keeps one source's failure from costing the others' readings."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from civitals.monitor.sources import Unavailable
+
+_Result = TypeVar("_Result")
+
+
+class Health:
+    def __init__(self) -> None:
+        self.problems: dict[str, str | None] = {}
+
+    def read(self, source: str, read: Callable[[], _Result]) -> _Result | None:
+        try:
+            result = read()
+        except Unavailable as reason:
+            self.problems[source] = str(reason)
+        except Exception as error:
+            self.problems[source] = f"{type(error).__name__}: {error}"
+        else:
+            self.problems[source] = None
+            return result
+        return None

@@ -1,0 +1,75 @@
+"""Applies a job's records to its timeline and writes them down. A bad disk costs only the writing."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+from civitals.monitor.errors import UserError
+from civitals.monitor.model.records import JobStarted, Note, Record
+from civitals.monitor.model.report import JobSummary
+from civitals.monitor.store import recording
+from civitals.monitor.timeline.job import Job
+
+
+class Journal:
+    def __init__(self, path: Path, started: JobStarted, owner: int) -> None:
+        """Takes over a recording of the same job that another agent left unfinished."""
+        self.job = Job(started)
+        self._path = path
+        self._unwritten: list[Record] = [started]
+        self._writer: recording.Writer | None = None
+        self._lock: int | None = None
+        try:
+            path.parent.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            path.parent.mkdir(exist_ok=True, mode=0o700)
+            self._lock = _lock(path.parent)
+            if path.exists():
+                if recording.read_label(path) != (owner, None):
+                    raise UserError("it belongs to another job")
+                if earlier := list(recording.read_records(path)):
+                    self.job, self._unwritten = Job.replay(earlier), []
+            self._writer = recording.Writer(path, owner)
+        except (OSError, sqlite3.Error, UserError) as error:
+            self._give_up(error)
+
+    def add(self, record: Record) -> None:
+        self.job.apply(record)
+        if self._writer:
+            self._unwritten.append(record)
+
+    def flush(self) -> None:
+        unwritten, self._unwritten = self._unwritten, []
+        if self._writer and unwritten:
+            try:
+                self._writer.append(unwritten)
+            except (OSError, sqlite3.Error) as error:
+                self._give_up(error)
+
+    def close(self, summary: JobSummary | None) -> None:
+        self.flush()
+        self._close_writer(summary)
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _close_writer(self, summary: JobSummary | None) -> None:
+        writer, self._writer = self._writer, None
+        try:
+            if writer:
+                writer.close(summary)
+        except (OSError, sqlite3.Error):
+            pass  # the records are in; the summary can be derived from them
+
+    def _give_up(self, error: Exception) -> None:
+        self._close_writer(None)
+        reason = getattr(error, "strerror", None) or error
+        self.job.apply(Note(f"The recording could not be saved in {self._path.parent} ({reason})."))
+
+
+def _lock(folder: Path) -> int:
+    for _ in range(20):  # a reader holds it for an instant, and a dying agent for a little longer
+        if (lock := recording.try_lock(folder)) is not None:
+            return lock
+        time.sleep(0.01)
+    raise UserError("another agent holds it")

@@ -1,0 +1,87 @@
+"""The commands and their flags."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from civitals.monitor.errors import UserError
+
+DEFAULT_LISTEN = "127.0.0.1:10946"
+_NUMBER = r"(\d{1,9}(?:\.\d{1,9})?)"
+_DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s?)?")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see `{self.prog} --help`)")
+
+
+def duration(text: str) -> float:
+    parts = _DURATION.fullmatch(text.strip())
+    seconds = (
+        sum(float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)) if parts else 0
+    )
+    if not seconds:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration above zero, such as 90s, 34m or 1h30m")
+    return seconds
+
+
+def address(text: str) -> Address:
+    host, _, port = text.rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT, such as {DEFAULT_LISTEN}")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="civitals", description="Links a CI job's OOMs and timeouts to the tests behind them.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="action", metavar="COMMAND")
+
+    def command(name: str, purpose: str, usage: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, usage=usage, allow_abbrev=False)
+
+    run = command("run", "run a command, record it and print a verdict", "%(prog)s [options] -- COMMAND...")
+    run.add_argument("--name", help="the job's name (default: the CI job's, or the command's)")
+    run.add_argument("--timeout", type=duration, metavar="34m", help="take stacks, end the command and exit 124")
+    run.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
+    run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
+    run.add_argument("--no-probe", action="store_true", help="leave PYTHONPATH alone, and go without test names")
+    run.add_argument("--no-peak-reset", action="store_true", help="leave the peak that getrusage reports alone")
+    run.add_argument("--no-read-output", action="store_true", help="let the command inherit stdout and stderr")
+    run.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    agent = command("agent", "record jobs as a daemon and serve their metrics")
+    agent.add_argument(
+        "--listen", type=address, default=DEFAULT_LISTEN, metavar="HOST:PORT", help="default: %(default)s"
+    )
+
+    jobs = command("jobs", "list the recorded jobs, newest first")
+    report = command("report", "print a job's report")
+    report.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help="default: the newest job")
+    for each in (jobs, report):
+        each.add_argument("--format", choices=("text", "json"), default="text")
+
+    export = command("export", "write one job's recording to a file")
+    export.add_argument("job", metavar="JOB_ID")
+    export.add_argument("file", type=Path, metavar="FILE")
+
+    command("demo", "run a small suite in which an innocent test runs out of memory")
+
+    arguments = parser.parse_args(words)
+    if arguments.action is None and not arguments.version:
+        parser.error(f"a command is needed: {', '.join(commands.choices)}")
+    if arguments.action == "run":
+        arguments.command = arguments.command[arguments.command[:1] == ["--"] :]
+        if not arguments.command:
+            run.error("there is nothing to run: put the command after --")
+    return arguments

@@ -1,0 +1,103 @@
+"""`civitals jobs`, `report` and `export`: the recordings in the data folder, and those that a daemon keeps."""
+
+import argparse
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from civitals.exporters import json_report, terminal
+from civitals.exporters.text import plain
+from civitals.monitor import settings
+from civitals.monitor.agent.client import AgentLost, find_daemon
+from civitals.monitor.errors import UserError
+from civitals.monitor.model import messages
+from civitals.monitor.model.report import JobSummary, Report
+from civitals.monitor.store.catalog import Catalog, report_of
+
+_DAEMON_PATIENCE = 60.0
+
+
+def jobs(arguments: argparse.Namespace) -> int:
+    summaries = _all_jobs()
+    _print(json_report.encode(summaries) if arguments.format == "json" else terminal.job_table(summaries).encode())
+    return 0
+
+
+def report(arguments: argparse.Namespace) -> int:
+    found = _report(arguments.job)
+    _print(json_report.encode(found) if arguments.format == "json" else terminal.full_report(found).encode())
+    return 0
+
+
+def export(arguments: argparse.Namespace) -> int:
+    job_id = _resolve(arguments.job)
+    try:
+        with tempfile.TemporaryFile() as copy:  # so that a failure leaves the destination as it was
+            _fetch(job_id, copy)
+            copy.seek(0)
+            with arguments.file.open("wb") as destination:
+                shutil.copyfileobj(copy, destination)
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(f"can't write {arguments.file}: {getattr(error, 'strerror', error)}") from error
+    return 0
+
+
+def _print(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+
+
+def _warn(line: str) -> None:
+    print(f"civitals: {plain(line)}", file=sys.stderr)
+
+
+def _all_jobs() -> list[JobSummary]:
+    summaries = {}
+    if daemon := find_daemon():
+        try:
+            summaries = {
+                job.id: job for job in daemon[0].ask(messages.ListJobs(), messages.Jobs, _DAEMON_PATIENCE).jobs
+            }
+        except AgentLost as reason:
+            _warn(f"the daemon's jobs are missing: {reason}")
+    summaries |= {job.id: job for job in Catalog(settings.data_dir()).summaries(warn=_warn)}
+    return sorted(summaries.values(), key=lambda job: job.started_at, reverse=True)
+
+
+def _resolve(job_id: str | None) -> str:
+    if job_id and "/" not in job_id and os.path.exists(Catalog(settings.data_dir()).path(job_id)):
+        return job_id
+    for job in _all_jobs():
+        if job_id in (None, job.id):
+            return job.id
+    if job_id is None:
+        raise UserError(f"no job has been recorded in {settings.data_dir()} yet: try `civitals run -- pytest`")
+    raise UserError(f"there is no job or file called {job_id}: `civitals jobs` lists the jobs")
+
+
+def _report(name: str | None) -> Report:
+    if name and os.path.isfile(name):
+        return report_of(Path(name))
+    job_id, catalog = _resolve(name), Catalog(settings.data_dir())
+    if os.path.exists(catalog.path(job_id)):
+        return catalog.report(job_id)
+    with tempfile.NamedTemporaryFile() as copy:
+        _fetch(job_id, copy)
+        return report_of(Path(copy.name))
+
+
+def _fetch(job_id: str, destination: IO[bytes]) -> None:
+    catalog = Catalog(settings.data_dir())
+    if os.path.exists(catalog.path(job_id)):
+        catalog.export(job_id, destination)
+        return
+    try:
+        daemon = find_daemon()
+        if daemon is None:
+            raise AgentLost("it has gone away")
+        daemon[0].ask(messages.Fetch(job_id), messages.Done, _DAEMON_PATIENCE, [destination.fileno()])
+    except AgentLost as reason:
+        raise UserError(f"the daemon did not hand over job {job_id}: {reason}") from reason

@@ -1,0 +1,39 @@
+"""The `civitals` command."""
+
+import contextlib
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+from civitals.exporters.text import plain
+from civitals.monitor.cli.arguments import parse
+from civitals.monitor.errors import UserError
+
+_MODULES = {"run": "run", "agent": "daemon", "jobs": "browse", "report": "browse", "export": "browse", "demo": "demo"}
+_BAD_USAGE, _FAILED = 2, 1
+
+
+def main() -> NoReturn:
+    exit_code = _BAD_USAGE
+    try:
+        arguments = parse(sys.argv[1:])
+        exit_code = _FAILED
+        if arguments.version:
+            from importlib.metadata import version
+
+            print("civitals", version("civitals"))
+            exit_code = 0
+        else:
+            module = importlib.import_module(f"civitals.monitor.cli.{_MODULES[arguments.action]}")
+            exit_code = getattr(module, arguments.action)(arguments)
+    except UserError as error:
+        print(f"civitals: {plain(str(error))}", file=sys.stderr)
+    except BrokenPipeError:
+        exit_code = 141
+    except KeyboardInterrupt:
+        exit_code = 130
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(exit_code)  # a thread that hangs in a GPU driver must not hold up the exit

@@ -1,0 +1,112 @@
+"""`civitals run`."""
+
+import argparse
+import logging
+import os
+import signal
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from civitals.exporters import json_report, terminal
+from civitals.exporters.text import plain
+from civitals.monitor import ci, settings
+from civitals.monitor.errors import UserError
+from civitals.monitor.model.report import Report
+from civitals.monitor.readers.last_words import last_words
+from civitals.monitor.runner import supervisor
+from civitals.monitor.runner.environment import job_environment, original_environment
+from civitals.monitor.runner.link import new_id
+from civitals.monitor.runner.observer import Observer
+from civitals.monitor.runner.relay import Output
+from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, exit_code_of
+
+
+class _Voice:
+    def __init__(self, output: Output, json_file: Path | None) -> None:
+        self._output = output
+        self._json_file = json_file
+        self._findings_shown: list[object] | None = None
+
+    def say(self, line: str) -> None:
+        self._output.say(f"civitals: {plain(line)}\n")
+
+    def show(self, report: Report) -> None:
+        """After an early verdict, the final one repeats only what has changed."""
+        findings: list[object] = [(each.kind, each.cause, each.victim) for each in report.findings]
+        if self._json_file:
+            try:
+                self._json_file.parent.mkdir(parents=True, exist_ok=True)
+                self._json_file.write_bytes(json_report.encode(report))
+            except OSError as error:
+                self.say(f"can't write {self._json_file}: {error.strerror}")
+        repeated, self._findings_shown = findings == self._findings_shown, findings
+        self._output.say(terminal.headline(report) + "\n" if repeated else terminal.verdict(report))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command: list[str] = arguments.command
+    if settings.is_set("CIVITALS_DISABLE"):
+        _become(command)
+    logging.getLogger("civitals").disabled = True  # the job's log is no place for our tracebacks
+    _hold_closed_streams()
+    output = Output(relay=not arguments.no_read_output)
+    voice = _Voice(output, arguments.json and arguments.json.absolute())
+    observer = Observer(new_id(), voice.say, voice.show)
+    identity = ci.identify(os.environ, arguments.name, os.path.basename(command[0]) or "job")
+    observer.begin(identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None)
+    if arguments.listen and observer.link.status:
+        _serve_metrics(arguments, observer, voice)
+    marks_folder = None if arguments.no_probe else observer.link.marks_folder
+    environment = job_environment(observer.link, marks_folder, reset_peak=not arguments.no_peak_reset)
+    watch = supervisor.Supervisor(observer, arguments.timeout)
+    try:
+        child = supervisor.start(command, environment, output)
+    except OSError as error:
+        voice.say(_cannot_run(command[0], error))
+        status, started = _exit_code_for(error), False
+    else:
+        observer.spawned(child.pid)
+        status, started = watch.supervise(child), True
+    ended_at = time.monotonic()
+    exit_code = TIMED_OUT_EXIT_CODE if watch.timed_out else exit_code_of(status)
+    watch.close(exit_code)
+    output.finish()
+    observer.finish(ended_at, status, last_words(output.error_tail) if status else None, quietly=not started)
+    return exit_code
+
+
+def _serve_metrics(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> None:
+    from civitals.monitor.cli.daemon import serve_metrics
+
+    assert observer.link.status
+    try:
+        serve_metrics(arguments.listen, observer.link.status)
+    except UserError as error:
+        voice.say(f"{error}; running without metrics")
+
+
+def _hold_closed_streams() -> None:
+    """Or the first files that we open would become the command's stdin, stdout or stderr."""
+    while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # it is closed again on exec
+    os.close(placeholder)
+
+
+def _become(command: list[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would pass that on
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, original_environment())
+    except (OSError, ValueError) as error:
+        os.write(2, f"civitals: {plain(_cannot_run(command[0], error))}\n".encode())
+        os._exit(_exit_code_for(error))
+
+
+def _cannot_run(program: str, error: Exception) -> str:
+    reason = "command not found" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
+    return f"can't run {program}: {reason}"
+
+
+def _exit_code_for(error: Exception) -> int:
+    return 127 if isinstance(error, FileNotFoundError) else 126  # as a shell does

@@ -1,0 +1,141 @@
+"""Runs every explanation over a step, and decides which of them are one story."""
+
+from civitals.monitor.diagnosis import stacks
+from civitals.monitor.diagnosis.alloc_failure import explain_refusal, refusal_outside_tests
+from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
+from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
+from civitals.monitor.diagnosis.oom_kill import explain_kill
+from civitals.monitor.diagnosis.pace import Pace
+from civitals.monitor.diagnosis.stalls import Stop, explain_stall, explain_stop
+from civitals.monitor.diagnosis.stops import stop_of
+from civitals.monitor.model import marks
+from civitals.monitor.model.report import Finding
+from civitals.monitor.model.units import count, duration
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.spans import Attempt
+from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step
+from civitals.monitor.timeline.worker import Worker
+
+MAX_FINDINGS = 20
+_AFTERMATH_SECONDS = 5.0
+_IMPORTANCE = ("oom_kill", "alloc_failure", "crash", "killed", "timeout", "interrupted")
+
+
+def findings_of(job: Job, scope: Step) -> list[Finding]:
+    """Those of a step and the steps inside it, most important first."""
+    steps = [step for step in job.steps.values() if scope in step.lineage()]
+    stops = {step: stop for step in job.steps.values() if (stop := stop_of(job, step))}
+    kills = [kill for kill in kills_in(job) if _concerns(job, scope, kill)]
+    outcomes = {attempt.name: attempt.outcome for worker in job.workers_of(scope) for attempt in worker.attempts}
+
+    def judged(finding: Finding, step: Step, could_be_deliberate: bool = True) -> Finding:
+        """An error needs a test that didn't pass in the end, or a step that didn't."""
+        outcome = outcomes.get(finding.victim or "")
+        excused = outcome in ("passed", "skipped") and could_be_deliberate
+        if excused or (outcome not in ("failed", "unfinished") and step.status == 0):
+            finding.severity = "warning"
+            finding.evidence.append("the test passed all the same" if excused else "the step passed all the same")
+        return finding
+
+    findings = []
+    for kill in kills:
+        finding, activity = explain_kill(job, kill)
+        stop = next((stop for stop in stops.values() if _follows(stop, kill)), None)
+        if stop:
+            finding.evidence.append(
+                f"the job was stopped {duration(max(0.0, stop.t - kill.event.t))} later, as systemd does after an "
+                "OOM kill unless the unit has OOMPolicy=continue; a CI provider shows that as a cancel"
+            )
+        its_own = kill.process is None or kill.process.starter is activity.span or not kill.process.starter
+        findings.append(judged(finding, scope, could_be_deliberate=its_own and not stop))
+    for step in steps:
+        stop = next((stops[each] for each in step.lineage() if each in stops), None)
+        own = _failed_tests(job, step) + _deaths(job, step, kills, stop)
+        findings += [judged(finding, step) for finding in own]
+        if step in stops and not any(_follows(stops[step], kill) for kill in kills):
+            findings += explain_stop(job, step, stops[step])
+    if not findings and (refusal := refusal_outside_tests(job, scope)):
+        findings.append(refusal)
+    findings.sort(key=lambda each: (each.severity != "error", _IMPORTANCE.index(each.kind), each.at_seconds))
+    return _merge_cascades(findings)[:MAX_FINDINGS]
+
+
+def _concerns(job: Job, scope: Step, kill: Kill) -> bool:
+    if kill.process:
+        return job.is_in(kill.process, scope)
+    return scope.started.t <= kill.event.t and (scope.ended is None or kill.event.since <= scope.ended.t)
+
+
+def _follows(stop: Stop, kill: Kill) -> bool:
+    return stop.kind == "interrupted" and kill.event.since - 0.5 <= stop.t <= kill.event.t + _AFTERMATH_SECONDS
+
+
+def _failed_tests(job: Job, step: Step) -> list[Finding]:
+    findings = []
+    for worker in (each for each in job.workers if each.step == step.started.step):
+        for mark, activity in worker.failures:
+            if isinstance(mark, marks.Refused):
+                findings.append(explain_refusal(job, worker, mark, activity))
+            else:
+                findings.append(_test_timeout(job, step, Pace(worker, activity, mark.t, True), mark.frames))
+    return findings
+
+
+def _test_timeout(job: Job, step: Step, pace: Pace, frames: list[marks.Frame]) -> Finding:
+    limit = getattr(pace.activity.span, "time_limit", None)
+    stop = Stop("timeout", pace.t, f"pytest-timeout's {duration(limit) + ' ' if limit else ''}limit was reached.")
+    return explain_stall(job, step, stop, pace, stacks.stack_of(pace.worker.header.pid, frames))
+
+
+def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[Finding]:
+    findings = []
+    marks_lost = any(note.marks_lost for note in job.notes)
+    for death in deaths_in(job, step):
+        span, by_signal = death.activity.span, death.status is not None and death.status < 0
+        if (stop and death.t > stop.t - 1) or any(_is_part_of(death, kill) for kill in kills):
+            continue
+        if death.worker and step.status == TIMED_OUT_EXIT_CODE and _runs_under_timeout(death.worker):
+            return explain_stop(
+                job, step, Stop("timeout", death.t - 1e-3, "The `timeout` command's limit was reached.")
+            )
+        if marks_lost and death.worker:  # its last mark isn't where it was
+            if not by_signal:
+                continue
+            death = death._replace(activity=death.activity._replace(span=None, phase=None))
+        elif death.worker and not by_signal and isinstance(span, Attempt) and _outlasted_its_limit(span, death):
+            findings.append(_test_timeout(job, step, Pace(death.worker, death.activity, death.t, True), []))
+            continue
+        findings.append(explain_death(job, step, death))
+    return findings
+
+
+def _outlasted_its_limit(attempt: Attempt, death: Death) -> bool:
+    """pytest-timeout's thread method ends the process with `os._exit(1)`."""
+    return attempt.time_limit is not None and death.t - attempt.start >= 0.95 * attempt.time_limit
+
+
+def _runs_under_timeout(worker: Worker) -> bool:
+    return worker.process is not None and any(each.name == "timeout" for each in worker.process.ancestors())
+
+
+def _is_part_of(death: Death, kill: Kill) -> bool:
+    """It is the kill, or what took the job down straight after it."""
+    process = death.worker.process if death.worker else None
+    if process in kill.casualties:
+        return True
+    crashed_by_itself = death.status is not None and death.status not in (-9, -15, -13) and death.status < 0
+    return not crashed_by_itself and kill.event.since <= death.t <= kill.event.t + _AFTERMATH_SECONDS
+
+
+def _merge_cascades(findings: list[Finding]) -> list[Finding]:
+    """One culprit with many victims is one finding, at the first of them."""
+    first: dict[object, Finding] = {}
+    later: dict[object, dict[str | None, None]] = {}
+    for finding in findings:
+        culprit = finding.contributors[0].name if finding.contributors and finding.unit == "bytes" else finding.victim
+        key = finding.kind, finding.cause, finding.severity, culprit
+        if first.setdefault(key, finding).victim != finding.victim:
+            later.setdefault(key, {})[finding.victim] = None
+    for story, victims in later.items():
+        first[story].evidence.append(f"{count(len(victims), 'later test')} failed the same way")
+    return list(first.values())

@@ -1,0 +1,70 @@
+"""What can be said while a job still runs: that memory is nearly gone, and whose stacks to take."""
+
+from civitals.monitor.diagnosis.accounting import job_holdings, sizes_of
+from civitals.monitor.diagnosis.limits import Limit
+from civitals.monitor.diagnosis.pace import paces_at
+from civitals.monitor.diagnosis.shares import Holding, Split
+from civitals.monitor.model.messages import StackTarget
+from civitals.monitor.model.units import size
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.processes import Process
+from civitals.monitor.timeline.steps import Step
+
+_MAX_TARGETS = 8
+_HOLDER_PHRASES = {
+    "test": "{}, running now",
+    "leak": "{}, an earlier test",
+    "background": "a process left by {}",
+    "fixture": "fixture {}",
+    "parallelism": "worker {}",
+}
+
+
+def near_limit_line(job: Job, limit: Limit) -> str:
+    """If the kernel is about to kill `run` along with the tests, this is all that the log will show."""
+    snapshot = job.history.latest
+    sizes = sizes_of({each: reading for each, reading in snapshot.processes.items() if limit.covers(each)})
+    workers = list(dict.fromkeys(each.worker for each in sorted(sizes, key=lambda each: -sizes[each]) if each.worker))
+    holdings = job_holdings(sizes, snapshot.t, workers[0] if workers else None, snapshot.t)
+    holdings.append(Holding("neighbour", "process", "processes outside this job", limit.outside(snapshot)))
+    holdings.append(Holding("harness", "harness", "files on tmpfs", limit.in_files(snapshot)))
+    split = Split(holdings, None)
+    holders = ((holder, share) for share in split.shares for holder in split.holders(share)[:1])
+    largest = max(holders, key=lambda pair: pair[0].amount or 0, default=None)
+    running = [victim for worker in workers if (victim := worker.activity_at(snapshot.t).victim)]
+    whose = f"the {size(limit.size)} limit" if limit.cgroup else f"the machine's {size(limit.size)}"
+    line = f"memory is at {limit.used / limit.size:.0%} of {whose}"
+    if running:
+        line += "; running: " + ", ".join(running[:4]) + (f" and {len(running) - 4} more" if running[4:] else "")
+    if largest:
+        holder, share = largest
+        line += f"; largest holder: {_HOLDER_PHRASES.get(share, '{}').format(holder.name)} ({size(holder.amount or 0)})"
+    return line
+
+
+def stack_targets(job: Job, step: Step, t: float, shortest_stall: float = 0.0) -> list[StackTarget]:
+    """The processes of the workers that are stuck. With no workers, any Python that is being stopped."""
+    paces = paces_at(job, step, t)
+    members = [each for each in job.live.values() if not each.ours and job.is_in(each, step)]
+    if paces:
+        stuck = [pace for pace in paces if pace.stuck and pace.age >= shortest_stall]
+        members = [each for each in members if any(pace.involves(each) for pace in stuck)]
+    elif shortest_stall:
+        return []
+    targets = sorted((each for each in members if _may_be_python(each)), key=lambda each: each.starter is not None)
+    return [_target(each) for each in targets[:_MAX_TARGETS]]
+
+
+def _may_be_python(process: Process) -> bool:
+    host = process.worker.process if process.worker else None
+    return process.name.lower().startswith(("python", "pytest", "py.test")) or (
+        host is not None and host.name == process.name
+    )
+
+
+def _target(process: Process) -> StackTarget:
+    header = process.worker.header if process.worker else None
+    if process.worker is None or header is None:
+        return StackTarget(process.local_pid, process.start_tick)
+    dump_file = process.worker.stream.removesuffix(".marks") + ".stacks"
+    return StackTarget(process.local_pid, process.start_tick, dump_file, header.dump_signal, header.dump_descriptor)

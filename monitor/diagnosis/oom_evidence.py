@@ -1,0 +1,107 @@
+"""Decides whether an OOM kill hit this job. A kill nearby, at about the same time, is not proof."""
+
+import signal
+from typing import NamedTuple
+
+from civitals.monitor.diagnosis.limits import Limit, limits_in, readings_of, tightest_limit
+from civitals.monitor.model.records import KernelKill
+from civitals.monitor.model.units import MIB
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.oom_events import OomEvent
+from civitals.monitor.timeline.processes import Process, Snapshot, is_within
+
+_TIME_TO_DIE = 3.0  # a large process takes a while to give its memory back
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+
+class Kill(NamedTuple):
+    event: OomEvent
+    process: Process | None  # `None` if it was too short-lived to be seen
+    casualties: list[Process]
+    limit: Limit | None
+    logged: list[KernelKill]
+    before: list[Snapshot]
+    after: list[Snapshot]
+
+
+def kills_in(job: Job) -> list[Kill]:
+    return [kill for event in job.ooms.events if (kill := _examine(job, event))]
+
+
+def _examine(job: Job, event: OomEvent) -> Kill | None:
+    before = job.history.between(event.since - 10, event.since)
+    after = job.history.between(event.t, event.t + 1)
+    if not before:
+        return None
+    # A process that is being killed shows no memory while it is still listed.
+    sizes: dict[Process, int] = {}
+    for snapshot in (*before[-2:], *after[:1]):
+        for process, reading in snapshot.processes.items():
+            if process.gone_at is None or process.gone_at > event.since:
+                sizes[process] = max(sizes.get(process, 0), reading.private + reading.shared)
+    ended = [each for each in sizes if each.gone_at is not None and each.gone_at <= event.t + _TIME_TO_DIE]
+    limit = _limit_hit(event, before[-1])
+    by_pid = {process.pid: process for process in ended}
+    if logged := [each for each in event.logged if each.pid in by_pid]:
+        named = [by_pid[each.pid] for each in logged]
+        return Kill(event, next((each for each in named if not each.ours), None), named, limit, logged, before, after)
+
+    counted = {each for each in sizes if _was_counted(each, event, before[-1], after, limit)}
+    if not counted:
+        return None
+    casualties = [each for each in ended if each in counted and not each.ours and _may_have_been_killed(each)]
+    process = max(casualties, key=sizes.__getitem__, default=None)
+    if limit and _hit_a_neighbour(event, limit, before, after, process, sizes[process] if process else 0):
+        return None
+    logged = [each for each in event.logged if any(each.cgroup == member.cgroup for member in counted)]
+    return Kill(event, process, casualties, limit, logged, before, after)
+
+
+def _was_counted(process: Process, event: OomEvent, last: Snapshot, after: list[Snapshot], limit: Limit | None) -> bool:
+    """A kill is counted on the victim's own cgroup. Above that, it may be anybody's."""
+    if process.cgroup and any(each.cgroup == process.cgroup for each in event.logged):
+        return True
+    counters = [path for path, each in last.cgroups.items() if each.oom_kills is not None]
+    own = max((path for path in counters if is_within(process.cgroup, path)), key=len, default=None)
+    if own in event.kills:
+        return True
+    if own is not None and (not after or own in after[0].cgroups):
+        return False
+    # It has no counter, or systemd has removed its cgroup already. Memory must have been short too.
+    above = event.host_counted or any(is_within(process.cgroup, path) for path in event.kills)
+    return above and limit is not None and limit.covers(process) and limit.used >= limit.size / 2
+
+
+def _may_have_been_killed(process: Process) -> bool:
+    if process.status is not None:
+        return process.status in _KILLED
+    return not (process.worker and process.worker.process is process and process.worker.exit)
+
+
+def _hit_a_neighbour(
+    event: OomEvent, limit: Limit, before: list[Snapshot], after: list[Snapshot], process: Process | None, size: int
+) -> bool:
+    """Where the job shares its cgroup, the counter doesn't say whose process died. The kernel picks the largest."""
+    held = min((each.outside(at) for each, at in readings_of(limit.cgroup, before)[-2:]), default=0)
+    if held < max(size, 16 * MIB):
+        return False
+    died_abruptly = process and (process.status in _KILLED or (process.worker and process.worker.process is process))
+    if not died_abruptly:
+        return held > limit.size / 4
+    remains = min((each.outside(at) for each, at in readings_of(limit.cgroup, after)[:3]), default=held)
+    return held - remains > max(size, 16 * MIB) and max(event.kills.values(), default=1) == 1
+
+
+def _limit_hit(event: OomEvent, last: Snapshot) -> Limit | None:
+    limits = limits_in(last)
+    for logged in event.logged:
+        if logged.whole_machine or logged.limit_cgroup in limits.keys() - {None}:
+            return limits.get(logged.limit_cgroup)
+    if hit := event.limits_hit & limits.keys():
+        return limits[max(hit, key=len)]  # ancestors count their descendants' hits too
+    tightest = tightest_limit(last)
+    if tightest and tightest.cgroup and last.cgroups[tightest.cgroup].limit_hits is None:
+        return tightest  # v1 doesn't count hits
+    if tightest and tightest.used >= 0.75 * tightest.size:
+        return tightest
+    return None  # perhaps a pod's, which a container can't see

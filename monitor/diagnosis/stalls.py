@@ -1,0 +1,168 @@
+"""Explains where the time went when a step, or one test, was stopped."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from civitals.monitor.diagnosis import stacks
+from civitals.monitor.diagnosis.pace import Effort, Pace, effort, paces_at
+from civitals.monitor.model.records import ProcessStack
+from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.units import count, duration
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import Worker
+
+_MAX_STUCK_WORKERS = 4
+_STATES = {
+    "blocked": "waiting, with next to no CPU use",
+    "busy": "computing",
+    "starved": "unable to get CPU time or memory",
+    "unknown": "with too few samples to say how",
+}
+_ADVICE = {
+    "blocked": "Find what it waits for{at}: a lock, a queue, a child or the network. More time won't help a deadlock.",
+    "busy": "Check{at} whether this is an endless loop, or only slow.",
+    "starved": "The runner is short of CPU or memory: run fewer workers or threads, or use a larger one.",
+    "unknown": "Run it alone, with a longer limit.",
+}
+
+
+class Stop(NamedTuple):
+    kind: str  # timeout or interrupted
+    t: float
+    how: str  # a sentence
+
+
+def explain_stop(job: Job, step: Step, stop: Stop) -> list[Finding]:
+    paces = paces_at(job, step, stop.t)
+    if not paces:
+        return [_without_tests(job, step, stop)]
+    stuck = sorted((pace for pace in paces if pace.stuck), key=lambda pace: pace.activity.since)
+    findings = [explain_stall(job, step, stop, pace) for pace in stuck[:_MAX_STUCK_WORKERS]]
+    return findings or [_progressing(job, step, stop, paces)]
+
+
+def explain_stall(
+    job: Job, step: Step, stop: Stop, pace: Pace, known_stack: list[ProcessStack] | None = None
+) -> Finding:
+    worker, activity = pace.worker, pace.activity
+    work = effort(job, activity.since, pace.t, pace.involves)
+    last = job.history.between(activity.since, pace.t)[-1:]
+    involved = [each for snapshot in last for each in snapshot.processes if pace.involves(each)]
+    pids = dict.fromkeys([getattr(activity.span, "forked_pid", None) or worker.header.pid])
+    pids.update((each.local_pid, None) for each in involved if each is not worker.process)
+    found = known_stack or stacks.latest_stacks(job.steps[worker.step], activity.since, pids)
+    found = found or stacks.latest_stacks(step, activity.since, pids) or _interrupted_at(worker, pace.t)
+    subject = {
+        "collection": f"Importing {activity.victim}" if activity.victim else "Starting pytest and loading conftest.py",
+        "exit": "The tests had finished, but their process's exit",
+        None: "Between two tests, pytest",
+    }.get(activity.phase, f"The test's {activity.phase} phase")
+    place = stacks.innermost(found)
+    finding = _finding(job, stop, work.cause, pace)
+    finding.summary = f"{stop.how} {subject} had lasted {duration(pace.age)}, {_STATES[work.cause]}."
+    finding.advice = _ADVICE[work.cause].format(at=f" at {place}" if place else "")
+    finding.shares = {"stalled": round(pace.age, 3), "before": round(activity.since - step.started.t, 3)}
+    finding.stack = stacks.render(found)
+    finding.evidence = _describe_effort(work)
+    if activity.span:
+        finding.contributors = [Contributor(activity.span.type, family(activity.span.name), round(pace.age, 3))]
+    if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
+        finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
+    if not found and (problem := next((each.problem for each in reversed(step.stacks) if each.problem), None)):
+        finding.evidence.append(f"no stack: {problem}")
+    if activity.phase == "exit":
+        _name_what_blocks_exit(finding, pace, found, [each.starter for each in involved if each.starter])
+    return finding
+
+
+def _interrupted_at(worker: Worker, t: float) -> list[ProcessStack]:
+    """Ctrl-C leaves a traceback, which is as good as a dump."""
+    frames = next((each.frames for each in worker.interruptions if each.t >= t), [])
+    return stacks.stack_of(worker.header.pid, frames)
+
+
+def _name_what_blocks_exit(finding: Finding, pace: Pace, found: list[ProcessStack], starters: list[Span]) -> None:
+    threads = pace.worker.exit.threads if pace.worker.exit else []
+    if found and found[0].local_pid == pace.worker.header.pid:  # an idle pool's threads have left by now
+        threads = [thread for thread in threads if any(thread.ident == each.ident for each in found[0].threads)]
+    culprits = [(thread.starter_type, thread.starter, f"thread {thread.name}") for thread in threads]
+    culprits = culprits or [(span.type, span.name, "a child process") for span in starters if span.type != "harness"]
+    if culprits:
+        names = dict.fromkeys((kind, family(name)) for kind, name, _ in culprits)
+        finding.contributors = [Contributor(kind, name, round(pace.age, 3)) for kind, name in names][:10]
+        _, starter, what = culprits[0]
+        finding.summary += f" {starter} had left {what} running."
+        finding.advice = f"Make {starter} stop {what} before it ends: Python waits for it, unless it is a daemon."
+
+
+def _progressing(job: Job, step: Step, stop: Stop, paces: list[Pace]) -> Finding:
+    workers = job.workers_of(step)
+    spent: defaultdict[str, float] = defaultdict(float)
+    done = 0
+    for attempt in (attempt for worker in workers for attempt in worker.attempts if attempt.start < stop.t):
+        spent[family(attempt.name)] += min(attempt.end or stop.t, stop.t) - attempt.start
+        done += attempt.outcome != "unfinished" and (attempt.end or 0) <= stop.t
+    finding = _finding(job, stop, "progressing", max(paces, key=lambda pace: pace.age))
+    elapsed = stop.t - step.started.t
+    in_tests = min(elapsed, sum(spent.values()) / len(paces))
+    finding.shares = {"tests": round(in_tests, 3), "harness": round(elapsed - in_tests, 3)}
+    slowest = sorted(spent.items(), key=lambda item: -item[1])[:5]
+    finding.contributors = [Contributor("test", name, round(seconds, 3)) for name, seconds in slowest]
+    planned, needed = _planned(workers), ""
+    progress = f"{done:,} of {count(planned, 'test')}" if planned >= done > 0 else count(done, "test")
+    finding.summary = f"{stop.how} Nothing was stuck: {progress} had finished."
+    if planned > done > 0:
+        left = (planned - done) * in_tests / done
+        finding.summary += f" At that rate the other {planned - done:,} needed about {duration(left)} more."
+        needed = f" to about {duration(elapsed + left)}"
+    if finding.victim:
+        finding.summary += " The one that was running is not to blame."
+    finding.advice = f"Raise the time limit{needed}, split the suite, or speed up its slowest tests."
+    if stop.kind == "interrupted":
+        finding.advice = f"If a time limit did this, raise it{needed}, split the suite, or speed up its slowest tests."
+    return finding
+
+
+def _planned(workers: list[Worker]) -> int:
+    """The workers of one controller each collect the whole suite."""
+    plans = {worker.parent or worker: worker.plan.tests for worker in workers if worker.plan}
+    return sum(plans.values())
+
+
+def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
+    work = effort(job, step.started.t, stop.t, lambda process: not process.ours and job.is_in(process, step))
+    seen = [each for snapshot in job.history.between(stop.t - 2, stop.t) for each in snapshot.processes]
+    alive = [
+        each for each in dict.fromkeys(seen) if not each.ours and job.is_in(each, step) and each.alive_at(stop.t - 0.2)
+    ]
+    leaves = [each for each in alive if all(other.parent is not each for other in alive)]
+    found = stacks.latest_stacks(step, stop.t - 1, (each.local_pid for each in leaves))
+    place = stacks.innermost(found)
+    finding = _finding(job, stop, work.cause, None)
+    finding.summary = f"{stop.how} No test was known to be running; the command was {_STATES[work.cause]}."
+    if work.cause == "unknown":
+        finding.summary = f"{stop.how} No test was known to be running."
+    finding.advice = _ADVICE[work.cause].format(at=f" at {place}" if place else "")
+    finding.contributors = [Contributor("process", str(each), round(stop.t - each.started, 3)) for each in leaves[:5]]
+    finding.evidence, finding.stack = _describe_effort(work), stacks.render(found)
+    return finding
+
+
+def _describe_effort(work: Effort) -> list[str]:
+    return [f"{work.cores:.0%} of a CPU core over the last {duration(work.seconds)}"] if work.seconds else []
+
+
+def _finding(job: Job, stop: Stop, cause: str, pace: Pace | None) -> Finding:
+    return Finding(
+        kind=stop.kind,
+        cause=cause,
+        severity="error",
+        victim=pace.activity.victim if pace else None,
+        phase=pace.activity.phase if pace else None,
+        unit="seconds",
+        summary="",
+        advice="",
+        at_seconds=round(stop.t - job.started.t, 3),
+    )

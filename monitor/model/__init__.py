@@ -1,0 +1,1 @@
+"""Plain data that the other parts pass between them. Times are CLOCK_MONOTONIC seconds."""

@@ -1,0 +1,151 @@
+"""What a recording holds. A job is the sequence of these; everything else is derived."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from civitals.monitor.model.marks import Frame, Mark, Seconds, Status, Text
+from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading
+
+LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL"]
+
+
+class Identity(Struct, frozen=True, omit_defaults=True):
+    """All that is kept of a job's environment."""
+
+    name: Text
+    runner: Text
+    repository: Text | None = None
+    run_url: Text | None = None
+    commit: Text | None = None
+    branch: Text | None = None
+
+
+class ThreadStack(Struct, frozen=True):
+    ident: int
+    name: Text
+    frames: list[Frame]  # innermost first
+
+
+class ProcessStack(Struct, frozen=True):
+    local_pid: int
+    threads: list[ThreadStack]  # the main thread first
+
+
+class _Record(Struct, tag_field="k", omit_defaults=True, gc=False):
+    pass
+
+
+class JobStarted(_Record, tag="job"):
+    t: float
+    id: str
+    identity: Identity
+    unix_time: float
+
+
+class StepStarted(_Record, tag="step"):
+    t: float
+    step: str
+    name: str
+    run_pid: int  # the `civitals run` process, as the agent sees it
+    probe: bool
+
+
+class Spawned(_Record, tag="spawned"):
+    step: str
+    local_pid: int  # the command's
+
+
+class Stopping(_Record, tag="stopping"):
+    t: Seconds
+    step: str
+    reason: Literal["timeout", "signal", "ancestor"]
+    detail: Text  # the signal's or the ancestor's name
+    time_limit: Seconds | None = None
+
+
+class StacksTaken(_Record, tag="stacks"):
+    t: Seconds
+    step: str
+    stacks: list[ProcessStack]
+    problem: Text | None = None
+
+
+class StepEnded(_Record, tag="step_end"):
+    t: Seconds
+    step: str
+    status: Status | None  # an exit code, or minus the signal; unknown if `run` was killed
+    last_words: LastWords | None = None
+
+
+class ProcessSeen(_Record, tag="process"):
+    """A member of the job: when it is first seen, and again when its name or cgroup changes."""
+
+    pid: int
+    start_tick: int
+    local_pid: int  # in its own pid namespace
+    parent: int | None  # `None` for an orphan
+    started: float
+    name: str
+    cgroup: str | None
+    step: str
+
+
+class Sample(_Record, tag="sample"):
+    """One tick, taken between `since` and `t`. What has not changed since the last is left out."""
+
+    t: float
+    since: float
+    processes: list[ProcessReading] = []
+    gone: list[tuple[int, int | None]] = []  # pid, and its status if it was seen as a zombie
+    cgroups: list[CgroupReading] | None = None
+    cpu_quota: CpuQuota | None = None
+    host: HostReading | None = None
+    gpus: list[GpuReading] | None = None
+
+
+class KernelKill(_Record, tag="kernel_kill"):
+    """From the kernel log. It may concern any process on the machine."""
+
+    t: float  # when it was read: the log's own clock is off by more than a short test lasts
+    pid: int  # in the host's pid namespace
+    name: str
+    memory: int
+    whole_machine: bool
+    cgroup: str | None = None
+    limit_cgroup: str | None = None
+
+
+class Marked(_Record, tag="mark"):
+    step: str
+    stream: str  # the file's name
+    offset: int  # how far it has been read, so that another agent can go on from there
+    mark: Mark
+
+
+class SourceState(_Record, tag="source"):
+    source: str
+    problem: str | None
+
+
+class Note(_Record, tag="note"):
+    """Something that limits what the recording can show."""
+
+    text: Text
+    marks_lost: bool = False
+
+
+Record = (
+    JobStarted
+    | StepStarted
+    | Spawned
+    | Stopping
+    | StacksTaken
+    | StepEnded
+    | ProcessSeen
+    | Sample
+    | KernelKill
+    | Marked
+    | SourceState
+    | Note
+)

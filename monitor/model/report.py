@@ -1,0 +1,92 @@
+"""The report. Its JSON form is public: add fields, never rename or remove them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from civitals.monitor.model.marks import Outcome
+
+JobStatus = Literal["running", "passed", "failed", "timed_out", "interrupted", "lost", "finished"]
+Phase = Literal["collection", "setup", "call", "teardown", "exit"]
+Severity = Literal["error", "warning"]
+HolderType = Literal["test", "fixture", "harness", "worker", "job", "process"]
+
+_MEMORY_CAUSES = ("test", "leak", "fixture", "background", "harness", "parallelism", "neighbour")
+_TIME_CAUSES = ("blocked", "busy", "starved", "progressing")
+# Any kind may also have the cause "unknown".
+CAUSES = {
+    "oom_kill": _MEMORY_CAUSES,
+    "alloc_failure": _MEMORY_CAUSES,
+    "timeout": _TIME_CAUSES,
+    "interrupted": _TIME_CAUSES,
+    "killed": ("signal",),
+    "crash": ("signal",),
+}
+
+
+class Contributor(Struct, frozen=True):
+    type: HolderType
+    name: str
+    amount: int | float | None
+
+
+class Finding(Struct, kw_only=True):
+    kind: str
+    cause: str
+    severity: Severity
+    victim: str | None
+    phase: Phase | None
+    unit: Literal["bytes", "seconds"] | None = None
+    shares: dict[str, int | float] = {}
+    contributors: list[Contributor] = []
+    summary: str
+    advice: str
+    evidence: list[str] = []
+    stack: str | None = None
+    at_seconds: float  # since the job started
+
+
+class AttemptResult(Struct, gc=False):
+    id: str
+    outcome: Outcome
+    duration_seconds: float
+    cpu_seconds: float | None
+    peak_memory_bytes: int | None
+    memory_growth_bytes: int | None
+    retained_memory_bytes: int | None
+    peak_exact: bool
+    gpu_peak_bytes: int | None
+    worker: str
+
+
+class StepSummary(Struct):
+    name: str
+    exit_code: int | None
+
+
+class JobSummary(Struct):
+    id: str
+    name: str
+    status: JobStatus
+    exit_code: int | None
+    started_at: str
+    duration_seconds: float
+    cpu_seconds: float | None
+    peak_memory_bytes: int | None
+    memory_limit_bytes: int | None
+    gpu_peak_bytes: int | None
+    steps: list[StepSummary]
+    runner: str
+    repository: str | None
+    run_url: str | None
+    commit: str | None
+    branch: str | None
+
+
+class Report(Struct, kw_only=True):
+    format: int = 1
+    job: JobSummary
+    findings: list[Finding]
+    tests: list[AttemptResult]
+    sources: dict[str, str]  # "ok", or why it gave nothing
+    notes: list[str]

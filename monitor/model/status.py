@@ -1,0 +1,52 @@
+"""An agent at one instant: all that the metrics are made from."""
+
+from msgspec import Struct
+
+from civitals.monitor.model.readings import CpuQuota, GpuReading, HostReading
+from civitals.monitor.model.records import Identity
+from civitals.monitor.model.report import Finding, JobStatus
+
+
+class RunningTest(Struct, frozen=True):
+    worker: str
+    test: str
+    phase: str
+    seconds: float
+
+
+class JobGauges(Struct):
+    identity: Identity
+    slot: int  # tells apart jobs with the same identity
+    status: JobStatus
+    duration_seconds: float = 0.0
+    cpu_seconds: float | None = None
+    memory: int | None = None
+    recent_peak_memory: int | None = None
+    memory_limit: int | None = None
+    memory_pressure_seconds: float | None = None
+    cpu_quota: CpuQuota | None = None
+    gpu_memory: int | None = None
+    processes: int = 0
+    outcomes: dict[str, int] = {}
+    running: list[RunningTest] = []
+    top_tests: dict[str, dict[str, float]] = {}  # by the name of the test's field, then by test
+
+
+class DatedFinding(Struct):
+    finding: Finding
+    identity: Identity
+    job_id: str
+    unix_time: float
+
+
+class AgentStatus(Struct):
+    host: HostReading | None
+    recent_peak_host_memory: int | None
+    gpus: list[GpuReading]
+    jobs: list[JobGauges]
+    findings: list[DatedFinding]
+    finding_counts: dict[tuple[str, str], int]
+    sources: dict[str, str | None]  # what is wrong with each, if anything
+    tick_lag_seconds: float
+    dropped_marks: int
+    faults: int

@@ -1,0 +1,179 @@
+"""Maps pytest's hooks to the recorder's boundaries. They observe; pytest runs the tests."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from typing import Any, Callable, Generator, TypeVar, cast
+
+from .recorder import Recorder
+from .system import text
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Wrapper = Generator[None, Any, None]
+_FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
+
+
+def hook(**options: bool) -> Callable[[_Function], _Function]:
+    """`pytest.hookimpl`, which doesn't exist yet when this module is imported."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function)["pytest_impl"] = options
+        return function
+
+    return mark
+
+
+def _safely(method: _Function) -> _Function:
+    """A fault of ours must not become the test's."""
+
+    @functools.wraps(method)  # pluggy reads the argument names through this
+    def guarded(self: SessionHooks, *arguments: Any) -> None:
+        try:
+            if not self._recorder.silenced:
+                method(self, *arguments)
+        except Exception:
+            pass
+
+    return cast("_Function", guarded)
+
+
+class SessionHooks:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._finished = False
+        self._time_limit: float | None = None
+        self._live_fixtures: set[int] = set()
+        recorder.measured_mark("session")
+
+    @_safely
+    def pytest_sessionstart(self, session: Any) -> None:
+        if hasattr(session.config, "workerinput"):
+            self._recorder.mark("named", name=text(os.environ["PYTEST_XDIST_WORKER"], 200))
+        self._recorder.credit_new_threads("harness", "conftest.py and plugins")
+
+    @hook(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
+        self._start_collecting(collector)
+        self._end_collecting(collector, (yield))
+
+    @_safely
+    def _start_collecting(self, collector: Any) -> None:
+        if _is_path(collector.nodeid):
+            self._recorder.measured_mark("collect", path=text(collector.nodeid))
+
+    @_safely
+    def _end_collecting(self, collector: Any, outcome: Any) -> None:
+        if not _is_path(collector.nodeid) or outcome.excinfo:
+            return
+        report = outcome.get_result()
+        if report.failed:
+            self._recorder.failed_with(report.call.excinfo.value)
+        self._recorder.measured_mark("collected")
+        self._recorder.credit_new_threads("harness", text(collector.nodeid))
+
+    @_safely
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._recorder.mark("plan", tests=len(session.items))
+
+    @hook(optionalhook=True, tryfirst=True)
+    @_safely
+    def pytest_timeout_set_timer(self, settings: Any) -> None:
+        self._time_limit = float(settings.timeout)
+
+    # An attempt starts here and not at `logstart`, which also fires in xdist's controller and
+    # in the parent of a forked test. A wrapper, because other plugins' hooks raise to skip.
+    @hook(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: Any) -> _Wrapper:
+        self._start_test(item)
+        yield
+
+    @_safely
+    def _start_test(self, item: Any) -> None:
+        self._recorder.start_test(item.nodeid, self._time_limit)
+
+    @hook(tryfirst=True)
+    @_safely
+    def pytest_runtest_call(self) -> None:
+        self._recorder.mark("call")
+
+    @hook(tryfirst=True)
+    @_safely
+    def pytest_runtest_teardown(self) -> None:
+        self._recorder.mark("teardown")
+
+    @hook(hookwrapper=True, tryfirst=True)  # outermost: after xfail and unittest have had their say
+    def pytest_runtest_makereport(self, call: Any) -> _Wrapper:
+        self._note_result(call, (yield))
+
+    @_safely
+    def _note_result(self, call: Any, outcome: Any) -> None:
+        if outcome.excinfo:
+            return
+        recorder, report = self._recorder, outcome.get_result()
+        if report.outcome == "failed":
+            recorder.set_outcome("failed")
+            if call.excinfo is not None:
+                recorder.failed_with(call.excinfo.value)
+        elif report.when != "teardown":
+            # Subtests report before their test does, so the last word on skipping is the test's.
+            recorder.set_outcome(report.outcome)
+        if recorder.forked and report.when == "teardown":
+            recorder.end_test()  # a forked child never reaches `logfinish`
+
+    @_safely
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "???" and not hasattr(report, "node"):  # pytest-forked's, unless relayed by xdist
+            death = _FORKED_DEATH.search(str(report.longrepr))
+            if death:
+                self._recorder.mark("died", status=-int(death[1]) if death[1] else int(death[2]))
+
+    @hook(trylast=True)  # only now has pytest let go of the test's fixture values
+    @_safely
+    def pytest_runtest_logfinish(self) -> None:
+        self._time_limit = None
+        self._recorder.end_test()
+
+    @hook(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:
+        shared = fixturedef.scope != "function"  # a function's fixtures are part of its test
+        if shared:
+            self._start_fixture(fixturedef)
+        outcome = yield
+        if shared:
+            self._end_fixture(fixturedef, outcome)
+
+    @_safely
+    def _start_fixture(self, fixturedef: Any) -> None:
+        self._recorder.credit_threads_to_test()
+        self._recorder.measured_mark("fixture", name=text(fixturedef.argname), scope=fixturedef.scope)
+
+    @_safely
+    def _end_fixture(self, fixturedef: Any, outcome: Any) -> None:
+        self._live_fixtures.add(id(fixturedef))
+        self._recorder.measured_mark("fixture_ready", failed=bool(outcome.excinfo))
+        self._recorder.credit_new_threads("fixture", text(fixturedef.argname))
+
+    @_safely
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if id(fixturedef) in self._live_fixtures:
+            self._live_fixtures.remove(id(fixturedef))
+            self._recorder.mark("fixture_done", name=text(fixturedef.argname), scope=fixturedef.scope)
+
+    @_safely
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        # pytest also comes here for `--maxfail`, collection errors and `pytest.exit()`.
+        if self._recorder.in_test or excinfo.type is KeyboardInterrupt:
+            self._recorder.interrupted_by(excinfo.value)
+
+    @hook(tryfirst=True)
+    @_safely
+    def pytest_sessionfinish(self, exitstatus: int | None) -> None:
+        if not self._finished:
+            self._finished = True
+            self._recorder.end_session(None if exitstatus is None else int(exitstatus))
+
+
+def _is_path(node_id: str) -> bool:
+    return node_id not in ("", ".") and "::" not in node_id

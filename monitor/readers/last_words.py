@@ -1,0 +1,27 @@
+"""What a dying process printed. It only ever explains a failure that is known from elsewhere."""
+
+import re
+
+from civitals.monitor.model.records import LastWords
+
+TAIL_BYTES = 32 << 10
+_FATAL_ERRORS: dict[bytes, LastWords] = {
+    b"Segmentation fault": "SIGSEGV",
+    b"Bus error": "SIGBUS",
+    b"Aborted": "SIGABRT",
+    b"Floating-point exception": "SIGFPE",
+    b"Floating point exception": "SIGFPE",
+    b"Illegal instruction": "SIGILL",
+}
+_FATAL = re.compile(rb"Fatal Python error: (" + b"|".join(_FATAL_ERRORS) + rb")\r?\n")
+_REFUSED = re.compile(
+    rb"([\w.]{0,80}MemoryError(:|$)|  what\(\): +std::bad_alloc$|memory allocation of \d+ bytes failed)"
+)
+
+
+def last_words(tail: bytes) -> LastWords | None:
+    if fatal := _FATAL.findall(tail):
+        return _FATAL_ERRORS[fatal[-1]]
+    if any(_REFUSED.match(line) for line in tail.splitlines()[-3:]):
+        return "out_of_memory"
+    return None

@@ -1,0 +1,41 @@
+"""The command's environment: ours, plus what lets the probe load."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from civitals.monitor.runner.link import Link
+
+PROBE_FOLDER = str(Path(__file__).parents[1] / "probe")
+
+
+def original_environment() -> dict[str, str]:
+    """Python sets LC_CTYPE for itself under the C locale, and the job must not inherit that."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError):
+        given = dict(entry.partition(b"=")[::2] for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+        environment.pop("LC_CTYPE", None)
+        if b"LC_CTYPE" in given:
+            environment["LC_CTYPE"] = os.fsdecode(given[b"LC_CTYPE"])
+    return environment
+
+
+def job_environment(link: Link, marks_folder: Path | None, reset_peak: bool) -> dict[str, str]:
+    """Without `marks_folder`, the probe stays off."""
+    environment = original_environment()
+    environment |= {
+        "CIVITALS_JOB_ID": link.job_id,
+        "CIVITALS_STEP_ID": link.step,
+        "CIVITALS_AGENT_SOCKET": str(link.socket or ""),
+    }
+    environment.pop("CIVITALS_MARKS_DIR", None)
+    if marks_folder:
+        environment |= {"CIVITALS_MARKS_DIR": str(marks_folder), "CIVITALS_RUN_PID": str(os.getpid())}
+        path = environment.get("PYTHONPATH")
+        if not path:  # an empty entry would put the working folder on sys.path
+            environment["PYTHONPATH"] = PROBE_FOLDER
+        elif path.split(os.pathsep)[0] != PROBE_FOLDER:
+            environment["PYTHONPATH"] = PROBE_FOLDER + os.pathsep + path
+        if not reset_peak:
+            environment["CIVITALS_NO_PEAK_RESET"] = "1"
+    return environment

@@ -1,0 +1,108 @@
+"""Everything `run` does besides running the command. It has a thread of its own, and no fault of it escapes."""
+
+import queue
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+from civitals.monitor import settings
+from civitals.monitor.model import messages
+from civitals.monitor.model.records import Identity, LastWords, Spawned, StepEnded, Stopping
+from civitals.monitor.model.report import Report
+from civitals.monitor.runner.link import Link
+from civitals.monitor.runner.marks_folder import MarksFolder
+from civitals.monitor.runner.stack_dumps import take_stacks
+
+_STACKS_ON_STALL = 2.0
+_START_PATIENCE = 10.0
+_FINAL_PATIENCE = 60.0
+
+
+class Observer:
+    def __init__(self, step: str, say: Callable[[str], None], show: Callable[[Report], None]) -> None:
+        """`say` prints a line and `show` a verdict."""
+        self.link = Link(step, self._hear)
+        self._marks: MarksFolder | None = None
+        self._say, self._show = say, show
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="observer", daemon=True).start()
+
+    @property
+    def step_entry(self) -> str | None:
+        """What only this step's processes have in their environment, if we may look there."""
+        return None if settings.is_set("CIVITALS_NO_DISCOVERY") else f"CIVITALS_STEP_ID={self.link.step}"
+
+    def _work(self) -> None:
+        while True:
+            self._tasks.get()()
+
+    def _do(self, task: Callable[[], object], patience: float = 0.0) -> bool:
+        """Queues it, and says whether it was done within `patience` seconds."""
+        done = threading.Event()
+
+        def guarded() -> None:
+            try:
+                task()
+            except Exception as error:
+                self.link.problem = f"{type(error).__name__}: {error}"
+            finally:
+                done.set()
+
+        self._tasks.put(guarded)
+        return done.wait(patience)
+
+    def _hear(self, notice: messages.Notice) -> None:
+        if isinstance(notice, messages.NearLimit):
+            self._say(notice.line)  # at once: there may be only milliseconds left
+        else:
+            self._do(lambda: self.link.tell(take_stacks(self.link.step, notice.targets, _STACKS_ON_STALL, None)))
+
+    def begin(self, identity: Identity, probe: bool, own_agent: bool) -> None:
+        def connect() -> None:
+            self._marks = MarksFolder(self.link.step)
+            self.link.begin(self._marks.path, identity, probe, own_agent)
+
+        self._do(connect, _START_PATIENCE)
+
+    def spawned(self, pid: int) -> None:
+        self._do(lambda: self.link.tell(Spawned(self.link.step, pid)))
+
+    def check(self) -> None:
+        if self.link.is_broken and self._tasks.empty():
+            self._do(self.link.check)
+
+    def stopping(
+        self,
+        reason: Literal["timeout", "signal", "ancestor"],
+        detail: str,
+        t: float,
+        seconds: float,
+        time_limit: float | None = None,
+    ) -> None:
+        """Returns when the stacks of any stuck test are in, or a little after `seconds`."""
+        step = self.link.step
+
+        def note_and_take_stacks() -> None:
+            if targets := self.link.stopping(Stopping(t, step, reason, detail, time_limit)):
+                self.link.tell(take_stacks(step, targets, seconds, self.link.marks_folder))
+
+        self._do(note_and_take_stacks, seconds + 0.5)
+
+    def give_early_verdict(self) -> None:
+        """The job is still running, but its log is about to be closed."""
+        self._do(lambda: (report := self.link.report()) and self._show(report))
+
+    def finish(self, ended_at: float, status: int, last_words: LastWords | None, quietly: bool) -> None:
+        def conclude() -> None:
+            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words))
+            if report:
+                self.link.problem = None
+            if report and not quietly:
+                self._show(report)
+            if self._marks:
+                self._marks.remove()
+
+        if not self._do(conclude, _FINAL_PATIENCE):
+            self.link.problem = "the agent does not answer"
+        if self.link.problem:
+            self._say(f"no verdict for this job: {self.link.problem}")

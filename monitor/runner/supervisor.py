@@ -1,0 +1,100 @@
+"""Runs the command to its end. Whatever needs the agent happens on another thread, where it can't hold this up."""
+
+import errno
+import math
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from civitals.monitor.model.units import signal_name
+from civitals.monitor.runner.family import Ancestors, Descendants
+from civitals.monitor.runner.observer import Observer
+from civitals.monitor.runner.relay import Output
+from civitals.monitor.runner.signals import STOP_SIGNALS, Received, Signals
+
+KILL_AFTER_SECONDS = 10.0
+_WAKE_SECONDS = 0.2
+# How long stacks may take. After a cancel, the verdict has to be out within 2 s.
+_STACKS_ON_TIMEOUT = 8.0
+_STACKS_ON_CANCEL = 0.8
+_REACTION_SECONDS = 0.5  # a command that ends this soon after a signal gets just the final verdict
+
+
+def start(command: Sequence[str], environment: dict[str, str], output: Output) -> "subprocess.Popen[bytes]":
+    """Raises OSError. Like a shell, it passes on open descriptors and runs a script with no `#!` line."""
+
+    def spawn(arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+        streams = output.entrance(1), output.entrance(2)
+        return subprocess.Popen(arguments, env=environment, stdout=streams[0], stderr=streams[1], close_fds=False)
+
+    try:
+        return spawn(command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command])
+    finally:
+        output.close_entrances()
+
+
+class Supervisor:
+    def __init__(self, observer: Observer, time_limit: float | None) -> None:
+        self.timed_out = False
+        self._observer = observer
+        self._time_limit = time_limit
+        self._ancestors = Ancestors()
+        self._signals = Signals()
+        self._verdict_due = math.inf
+
+    def supervise(self, child: "subprocess.Popen[bytes]") -> int:
+        """Its exit code, or minus the signal that ended it."""
+        deadline = time.monotonic() + (self._time_limit or math.inf)
+        while True:
+            ended = child.poll() is not None
+            pause = 0 if ended else min(_WAKE_SECONDS, deadline - time.monotonic())
+            # A signal to the whole group may have ended the command before we come to hear of it.
+            for received in self._signals.wait(pause):
+                self._pass_on(received, child)
+            if ended:
+                return child.returncode
+            if child.poll() is not None:
+                continue
+            if time.monotonic() >= deadline:
+                self._end_at_time_limit(child)
+            elif ancestor := self._ancestors.first_to_end():
+                self._observer.stopping("ancestor", ancestor, time.monotonic(), _STACKS_ON_CANCEL)
+                self._verdict_due = 0
+            if time.monotonic() >= self._verdict_due:
+                self._verdict_due = math.inf
+                self._observer.give_early_verdict()
+            self._observer.check()
+
+    def _pass_on(self, received: Received, child: "subprocess.Popen[bytes]") -> None:
+        has_it = self._signals.reached_the_command(received.number, child.pid)
+        if received.number in STOP_SIGNALS:
+            self._observer.stopping("signal", signal_name(received.number), received.t, _STACKS_ON_CANCEL)
+            if not (sys.stdin and sys.stdin.isatty()):  # at a terminal it may be a Ctrl-C for pdb
+                self._verdict_due = min(self._verdict_due, time.monotonic() + _REACTION_SECONDS)
+        if not has_it:
+            child.send_signal(received.number)
+
+    def _end_at_time_limit(self, child: "subprocess.Popen[bytes]") -> None:
+        self.timed_out = True
+        family = Descendants(child.pid, self._observer.step_entry)
+        family.alive()
+        self._observer.stopping("timeout", "", time.monotonic(), _STACKS_ON_TIMEOUT, self._time_limit)
+        if not family.signal(signal.SIGTERM):
+            child.terminate()
+        family.signal(signal.SIGCONT)  # a stopped process would not see the SIGTERM
+        kill_at = time.monotonic() + KILL_AFTER_SECONDS
+        while (child.poll() is None or family.alive()) and time.monotonic() < kill_at:
+            for received in self._signals.wait(0.05):
+                child.send_signal(received.number)
+        family.signal(signal.SIGKILL)
+        child.kill()
+        child.wait()
+
+    def close(self, exit_code: int) -> None:
+        self._signals.close(exit_code)

@@ -1,0 +1,31 @@
+"""The environment variables that users set, and the folders they choose."""
+
+import os
+from pathlib import Path
+
+SYSTEM_RUNTIME_DIR = Path("/run/civitals")
+SOCKET_NAME = "agent.sock"
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
+def data_dir() -> Path:
+    if chosen := os.environ.get("CIVITALS_DATA_DIR"):
+        return Path(chosen).absolute()
+    from platformdirs import user_state_path
+
+    return user_state_path("civitals")
+
+
+def personal_runtime_dir() -> Path:
+    """Not XDG_RUNTIME_DIR or TMPDIR: a daemon and a runner service seldom agree on those."""
+    return Path(f"/tmp/civitals-{os.geteuid()}")
+
+
+def runtime_dirs() -> list[Path]:
+    """Where a daemon's socket may be, in order of preference."""
+    if chosen := os.environ.get("CIVITALS_RUNTIME_DIR"):
+        return [Path(chosen).absolute()]
+    return [SYSTEM_RUNTIME_DIR, personal_runtime_dir()]

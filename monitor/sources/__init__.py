@@ -1,0 +1,5 @@
+"""One module for each thing the agent reads. They return raw counters and fail one by one."""
+
+
+class Unavailable(Exception):
+    """This source has nothing to give here. The message says why, for the user."""

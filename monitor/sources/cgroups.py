@@ -1,0 +1,149 @@
+"""Limits, use and OOM counters of the cgroups that a job's processes are in, v2 or v1."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from civitals.monitor.model.readings import CgroupReading, CpuQuota
+from civitals.monitor.sources import Unavailable
+from civitals.monitor.sources.kernel_files import OpenFiles, field, stalled_seconds
+
+_V1_NO_LIMIT = 1 << 62
+_MAX_CGROUPS = 64
+
+
+class Membership(NamedTuple):
+    memory: str | None = None
+    cpu: str | None = None
+
+
+def parse_membership(content: bytes) -> Membership:
+    """From /proc/PID/cgroup. A controller that has a v1 line isn't on v2's, whose name is empty."""
+    paths = {}
+    for line in content.decode(errors="replace").splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        paths.update(dict.fromkeys(controllers.split(","), path.removesuffix(" (deleted)")))
+    return Membership(paths.get("memory", paths.get("")), paths.get("cpu", paths.get("")))
+
+
+class _Mount(NamedTuple):
+    folder: Path
+    root: PurePosixPath  # a container may see only a part of the hierarchy
+    v2: bool
+
+    def lineage(self, path: str) -> Iterator[tuple[str, Path]]:
+        """The cgroup and its visible ancestors: the limit may sit on any of them."""
+        cgroup = PurePosixPath(path)
+        for each in (cgroup, *cgroup.parents):
+            if each.is_relative_to(self.root) and ".." not in each.parts:
+                yield str(each), self.folder / each.relative_to(self.root)
+
+
+def _find_mount(mountinfo: str, controller: str) -> _Mount | None:
+    found = None
+    for line in mountinfo.splitlines():
+        left, _, right = line.partition(" - ")
+        filesystem, options = right.split(" ")[0], right.split(" ")[-1].split(",")
+        if filesystem == "cgroup2" or (filesystem == "cgroup" and controller in options):
+            root, folder = (part.replace("\\134", "\\") for part in left.split(" ")[3:5])
+            mount = _Mount(Path(folder), PurePosixPath(root), filesystem == "cgroup2")
+            if not mount.v2:
+                return mount
+            found = found or mount
+    return found
+
+
+class CgroupSource:
+    """Goes on reading a cgroup that the job has left, whose counter may be what says why."""
+
+    def __init__(self, mountinfo: Path = Path("/proc/self/mountinfo")) -> None:
+        self._mountinfo = mountinfo
+        self._mounts: tuple[_Mount | None, _Mount | None] | None = None
+        self._known: set[Membership] = set()
+        self._memory: dict[str, OpenFiles] = {}
+        self._cpu: dict[str, OpenFiles] = {}
+        self._limits: dict[str, int | None] = {}
+
+    def follow(self, memberships: set[Membership]) -> None:
+        if self._mounts is None:
+            mountinfo = self._mountinfo.read_text(errors="replace")
+            self._mounts = _find_mount(mountinfo, "memory"), _find_mount(mountinfo, "cpu")
+        for membership in memberships - self._known:
+            self._known.add(membership)
+            for mount, path, folders in zip(self._mounts, membership, (self._memory, self._cpu), strict=True):
+                for name, folder in mount.lineage(path) if mount and path else ():
+                    if len(folders) < _MAX_CGROUPS:
+                        folders.setdefault(name, OpenFiles(folder))
+
+    def read_memory(self, everything: bool) -> list[CgroupReading]:
+        """Limits are read again only with `everything`."""
+        v2 = self._mounts and self._mounts[0] and self._mounts[0].v2
+        read, limit_file = (_read_v2, "memory.max") if v2 else (_read_v1, "memory.limit_in_bytes")
+        readings = []
+        for path, files in list(self._memory.items()):
+            try:
+                if everything or path not in self._limits:
+                    self._limits[path] = _limit(files.read(limit_file))
+                readings.append(read(path, files, self._limits[path]))
+            except OSError:  # removed, or without the memory controller
+                self._memory.pop(path).close()
+        if not self._limits:
+            raise Unavailable("the job is in no memory cgroup that can be read")
+        return readings
+
+    def read_cpu_quota(self) -> CpuQuota | None:
+        """The tightest one."""
+        quotas = []
+        for files in self._cpu.values():
+            allowance = files.read_optional("cpu.max").split() or [
+                files.read_optional(name).strip() for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+            ]
+            if all(part.isdigit() for part in allowance):
+                stat = files.read_optional("cpu.stat")
+                throttled = (field(stat, b"throttled_usec ") or 0) / 1e6
+                throttled += (field(stat, b"throttled_time ") or 0) / 1e9  # v1's name
+                quotas.append(CpuQuota(int(allowance[0]) / int(allowance[1]), throttled))
+        return min(quotas, key=lambda quota: quota.cores, default=None)
+
+    def close(self) -> None:
+        for files in (*self._memory.values(), *self._cpu.values()):
+            files.close()
+
+
+def _limit(content: bytes) -> int | None:
+    return int(content) if content.strip().isdigit() and int(content) < _V1_NO_LIMIT else None
+
+
+def _read_v2(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
+    events = files.read("memory.events")
+    kills, hits = field(events, b"oom_kill "), field(events, b"oom ")
+    if limit is None:
+        return CgroupReading(path, kills, hits)
+    stat = files.read("memory.stat")
+    unreclaimable = (b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
+    return CgroupReading(
+        path,
+        kills,
+        hits,
+        limit,
+        anonymous=field(stat, b"anon ") or 0,
+        shared=field(stat, b"shmem ") or 0,
+        kernel=sum(field(stat, key) or 0 for key in unreclaimable),
+        swap=int(files.read_optional("memory.swap.current") or 0),
+        memory_pressure=stalled_seconds(files.read_optional("memory.pressure")),
+    )
+
+
+def _read_v1(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
+    kills = field(files.read("memory.oom_control"), b"oom_kill ")
+    if limit is None:
+        return CgroupReading(path, kills)
+    stat = files.read("memory.stat")
+    return CgroupReading(
+        path,
+        kills,
+        limit=limit,
+        anonymous=field(stat, b"total_rss ") or 0,
+        shared=field(stat, b"total_shmem ") or 0,
+        swap=field(stat, b"total_swap ") or 0,
+    )

@@ -1,0 +1,146 @@
+"""One process, read from /proc."""
+
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from civitals.monitor.model.readings import ProcessReading
+from civitals.monitor.model.units import MIB
+from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
+
+_FORKED_WITHOUT_EXEC = 0x40
+_PAGE_BYTES = 4096
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    session: int
+    forked: bool
+    faults: int
+    cpu_ticks: int
+    reaped_cpu_ticks: int
+    threads: int
+    start_tick: int
+    resident_pages: int
+    wait_status: int
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Stat":
+        head, _, tail = content.rpartition(b")")  # the name may hold any character
+        fields = tail.split()
+        return cls(
+            head.partition(b"(")[2].decode(errors="replace"),
+            fields[0].decode(),
+            int(fields[1]),
+            int(fields[3]),
+            bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
+            int(fields[7]),
+            int(fields[11]) + int(fields[12]),
+            int(fields[13]) + int(fields[14]),
+            int(fields[17]),
+            int(fields[19]),
+            int(fields[21]),
+            int(fields[49]),
+        )
+
+    @property
+    def dead(self) -> bool:
+        return self.state in "ZX" and self.threads <= 1  # a zombie leader's other threads may run on
+
+    @property
+    def started(self) -> float:
+        """On the monotonic clock, rounded down to a tick."""
+        suspended = time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
+        return self.start_tick / os.sysconf("SC_CLK_TCK") - suspended
+
+
+def read_stat(pid: int | str) -> Stat | None:
+    try:
+        return Stat.parse(Path(f"/proc/{pid}/stat").read_bytes())
+    except (OSError, IndexError):
+        return None
+
+
+def has_in_environment(pid: int, entry: bytes) -> bool:
+    try:
+        return entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    except OSError:
+        return False
+
+
+class WatchedProcess:
+    """Its open descriptors follow the process, so a reused pid can't be mistaken for it.
+
+    Every method raises OSError once it is gone.
+    """
+
+    def __init__(self, pid: int, parent: "WatchedProcess | None") -> None:
+        self.pid = pid
+        self._files = OpenFiles(f"/proc/{pid}")
+        try:
+            self._raw_stat = self._files.read("stat")
+            self.stat = Stat.parse(self._raw_stat)
+            pids = self._read_memory().partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+        except OSError:
+            self.close()
+            raise
+        self.local_pid = int(pids[-1]) if pids else pid
+        # Until it is measured, a forked child is taken to share all that its parent has.
+        self._inherited = min(self._anonymous, parent._anonymous) if parent and self.stat.forked else 0
+        self._measured_at: tuple[int, int] | None = None
+
+    def _read_memory(self) -> bytes:
+        status = self._files.read("status")
+        self._anonymous = kilobytes(status, b"RssAnon:") + kilobytes(status, b"VmSwap:")
+        self._shared = kilobytes(status, b"RssShmem:")
+        self._mapped_files = kilobytes(status, b"RssFile:")
+        return status
+
+    def refresh(self) -> bool:
+        """Whether anything changed. An idle process costs one read."""
+        raw = self._files.read("stat")
+        if raw == self._raw_stat:
+            return False
+        before, self._raw_stat, self.stat = self.stat, raw, Stat.parse(raw)
+        if (self.stat.resident_pages, self.stat.faults) != (before.resident_pages, before.faults):
+            self._read_memory()
+        if not self.stat.forked:
+            self._inherited = 0
+        return True
+
+    @property
+    def private(self) -> int:
+        return max(0, self._anonymous - self._inherited)
+
+    def reading(self) -> ProcessReading:
+        stat, rate = self.stat, os.sysconf("SC_CLK_TCK")
+        cpu, reaped = stat.cpu_ticks / rate, stat.reaped_cpu_ticks / rate
+        return ProcessReading(
+            self.pid, stat.state, cpu, reaped, self.private, self._shared, self._mapped_files, stat.threads
+        )
+
+    def sharing_is_stale(self) -> bool:
+        """Writing to a shared page copies it without changing the resident size; only faults show it."""
+        if self._inherited < 4 * MIB:
+            return False
+        if self._measured_at is None:
+            return True
+        faults, parent = self._measured_at
+        return (self.stat.faults - faults) * _PAGE_BYTES > 4 * MIB or parent != self.stat.parent
+
+    def measure_sharing(self) -> None:
+        """Walks the page tables: about 10 ms per GiB."""
+        self._measured_at = self.stat.faults, self.stat.parent
+        rollup = self._files.read_optional("smaps_rollup")  # refused for another user's process
+        if rollup:
+            private = kilobytes(rollup, b"Private_Dirty:")
+            self._inherited = max(0, kilobytes(rollup, b"Anonymous:") - private)
+
+    def cgroups(self) -> bytes:
+        return self._files.read_optional("cgroup")
+
+    def close(self) -> None:
+        self._files.close()

@@ -1,0 +1,172 @@
+"""Finds a job's processes and reads them each tick."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from civitals.monitor.model.readings import ProcessReading
+from civitals.monitor.model.records import ProcessSeen
+from civitals.monitor.model.units import MIB
+from civitals.monitor.sources.cgroups import Membership, parse_membership
+from civitals.monitor.sources.kernel_files import OpenFiles
+from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, read_stat
+
+MAX_PROCESSES = 1000  # each holds up to four descriptors
+_SHARING_CPU_SHARE = 0.005
+
+
+class ProcessTable:
+    """The machine's processes. Each is read once, when it first appears."""
+
+    def __init__(self) -> None:
+        self._files = OpenFiles("/proc")
+        self._last_pid = b""
+        self._recheck = False
+        self._pids: set[str] = set()
+
+    def arrivals(self, everything: bool = False) -> list[tuple[int, Stat]]:
+        """Oldest first, so that a parent comes before its children."""
+        last_pid = self._files.read("loadavg").rpartition(b" ")[2]
+        moved = last_pid != self._last_pid
+        if not (moved or self._recheck or everything):
+            return []
+        # A pid is taken a little before its process shows in /proc, so look once more.
+        self._last_pid, self._recheck = last_pid, moved
+        known, self._pids = set() if everything else self._pids, set(os.listdir("/proc"))
+        found = [(int(name), stat) for name in self._pids - known if name.isdigit() and (stat := read_stat(name))]
+        return sorted(found, key=lambda entry: (entry[1].start_tick, entry[0]))
+
+
+@dataclass
+class _Member:
+    process: WatchedProcess
+    parent: int | None
+    step: str
+    membership: Membership = Membership()  # noqa: RUF009
+    name: str = ""
+    size_when_described: int = 0
+
+
+@dataclass
+class Changes:
+    seen: list[ProcessSeen] = field(default_factory=list)
+    readings: list[ProcessReading] = field(default_factory=list)
+    gone: list[tuple[int, int | None]] = field(default_factory=list)
+
+
+class ProcessTree:
+    """A process is a member if it descends from one, or is an orphan whose environment names the job."""
+
+    def __init__(self, job_id: str, read_environments: bool) -> None:
+        self._job_entry = f"CIVITALS_JOB_ID={job_id}".encode() if read_environments else None
+        self._members: dict[int, _Member] = {}
+        self._adopters: set[int] = set()
+        self._first_tick = 0
+        self._first_step = ""
+        self._changes = Changes()
+        self._next_sharing_measurement = 0.0
+        self.overflowed = False
+
+    def add_root(self, pid: int, step: str) -> None:
+        if pid in self._members:  # a `run` inside the job
+            self._members[pid].step = step
+            self._describe(self._members[pid], force=True)
+            return
+        if not self._first_step:
+            self._first_step = step
+            stat = read_stat(pid)
+            self._first_tick = stat.start_tick if stat else 0
+            while stat and stat.parent:  # an orphan is adopted by init, or by a subreaper above us
+                self._adopters.add(stat.parent)
+                stat = read_stat(stat.parent)
+        self._add(pid, None, step)
+
+    def admit(self, arrivals: list[tuple[int, Stat]]) -> None:
+        for pid, stat in arrivals:
+            if pid in self._members or stat.start_tick < self._first_tick:
+                continue
+            if stat.parent in self._members:
+                self._add(pid, stat.parent, self._members[stat.parent].step)
+            elif self._job_entry and stat.parent in self._adopters and has_in_environment(pid, self._job_entry):
+                self._add(pid, None, self._first_step)
+
+    def _add(self, pid: int, parent: int | None, step: str) -> None:
+        if len(self._members) >= MAX_PROCESSES:
+            self.overflowed = True
+            return
+        try:
+            process = WatchedProcess(pid, None if parent is None else self._members[parent].process)
+        except OSError:
+            return
+        self._members[pid] = _Member(process, parent, step)
+
+    def read(self) -> Changes:
+        changes = self._changes
+        for member in list(self._members.values()):
+            process, new = member.process, not member.name
+            try:
+                changed = process.refresh() or new
+                if not new and process.sharing_is_stale():
+                    changed |= self._measure_sharing(process)
+                if changed:
+                    self._describe(member)
+            except OSError:
+                self._remove(process, None)
+                continue
+            if changed and process.stat.dead:
+                # The kernel shows 0 to a reader without the right to know.
+                self._remove(process, os.waitstatus_to_exitcode(process.stat.wait_status) or None)
+            elif changed:
+                changes.readings.append(process.reading())
+        self._changes = Changes()
+        return changes
+
+    def _measure_sharing(self, process: WatchedProcess) -> bool:
+        started, spent = time.monotonic(), time.thread_time()
+        if started < self._next_sharing_measurement:
+            return False
+        process.measure_sharing()
+        self._next_sharing_measurement = started + (time.thread_time() - spent) / _SHARING_CPU_SHARE
+        self._members[process.pid] = self._members.pop(process.pid)  # the others get the next turn
+        return True
+
+    def _describe(self, member: _Member, force: bool = False) -> None:
+        """A process can be moved to another cgroup at any time. That matters once it grows."""
+        process, stat = member.process, member.process.stat
+        name = stat.name or "?"
+        if name == member.name and abs(process.private - member.size_when_described) < 8 * MIB and not force:
+            return
+        member.size_when_described = process.private
+        membership = parse_membership(process.cgroups())
+        if member.name and (stat.dead or membership.memory is None):
+            membership = member.membership  # cgroup v1 shows a dying process in the root
+        if force or (name, membership) != (member.name, member.membership):
+            member.name, member.membership = name, membership
+            self._changes.seen.append(
+                ProcessSeen(
+                    process.pid,
+                    stat.start_tick,
+                    process.local_pid,
+                    member.parent,
+                    round(stat.started, 4),
+                    name,
+                    membership.memory,
+                    member.step,
+                )
+            )
+
+    def _remove(self, process: WatchedProcess, status: int | None) -> None:
+        process.close()
+        del self._members[process.pid]
+        self._changes.gone.append((process.pid, status))
+
+    def memberships(self) -> set[Membership]:
+        return {member.membership for member in self._members.values()}
+
+    def __contains__(self, pid: int) -> bool:
+        return pid in self._members
+
+    def close(self) -> None:
+        for member in self._members.values():
+            member.process.close()
+        self._members.clear()

@@ -1,0 +1,1 @@
+"""Recordings on disk: one SQLite file for each job, with one writer."""

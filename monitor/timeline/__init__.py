@@ -1,0 +1,1 @@
+"""Folds a job's records into who ran what, and when. No clock and no I/O: live and replay are one."""

@@ -1,0 +1,77 @@
+"""Adds what samples show to a worker's attempts: above all their children, which no mark covers."""
+
+from dataclasses import dataclass, field
+
+from civitals.monitor.model.readings import ProcessReading
+from civitals.monitor.timeline.processes import Process, memory_of
+from civitals.monitor.timeline.spans import Attempt
+from civitals.monitor.timeline.worker import Worker
+
+Readings = dict[Process, ProcessReading]
+
+
+@dataclass(slots=True)
+class ChildUsage:
+    """Memory and CPU time of the processes below an attempt's own."""
+
+    at_start: int = 0
+    lowest: int = 0
+    highest: int = 0
+    retained: int = 0
+    surviving_cpu: float = 0.0  # used during the attempt by those that outlived it
+    ended_cpu: float = 0.0  # seen to be used during it by those that didn't
+    ended_cpu_earlier: float = 0.0  # used before it by those that didn't
+    cpu: dict[Process, tuple[float, float]] = field(default_factory=dict)  # at the start, and the latest
+
+
+def take_sample(worker: Worker, before: Readings, now: Readings, since: float, gpu: dict[int, int]) -> None:
+    """`before` and `now` hold the worker's processes at the last tick and at this one, begun at `since`."""
+    if len(before) > 1 or len(now) > 1:
+        for attempt in worker.attempts[worker.settled :]:
+            _follow_children(worker, attempt, before, now, since)
+    attempt = worker.attempt
+    worker.settled = len(worker.attempts) - (attempt is not None)
+    if attempt is None or attempt.start > since:
+        return  # it may show the test before
+    attempt.sampled_peak = max(attempt.sampled_peak, memory_of(now.values()))
+    for process, reading in now.items():
+        if process.local_pid == (attempt.forked_pid or worker.header.pid):
+            attempt.sampled_mapped_files = max(attempt.sampled_mapped_files, reading.mapped_files)
+            attempt.sampled_cpu_seconds = reading.cpu_seconds
+    if held := [gpu[process.pid] for process in now if process.pid in gpu]:
+        attempt.gpu_peak = max(attempt.gpu_peak or 0, sum(held))
+
+
+def _follow_children(worker: Worker, attempt: Attempt, before: Readings, now: Readings, since: float) -> None:
+    children = {each: reading for each, reading in now.items() if not worker.runs_tests_in(each, attempt)}
+    usage = attempt.children
+    if usage is None:
+        # A child that has gone by now was more likely the last test's than still running in this one.
+        older = {each: before.get(each, reading) for each, reading in children.items() if _predates(each, attempt)}
+        level = sum(min(reading.private, children[each].private) for each, reading in older.items())
+        usage = attempt.children = ChildUsage(level, level, level)
+        usage.cpu = {
+            each: (reading.cpu_seconds, reading.cpu_seconds)
+            for each, reading in (before | older).items()
+            if each is not worker.process and _predates(each, attempt)
+        }
+    if attempt.end is None:
+        if attempt.start <= since:
+            level = sum(reading.private for reading in children.values())
+            usage.lowest, usage.highest = min(usage.lowest, level), max(usage.highest, level)
+            for each, reading in children.items():
+                usage.cpu[each] = usage.cpu.get(each, (0.0, 0.0))[0], reading.cpu_seconds
+        return
+    usage.retained = sum(reading.private for each, reading in children.items() if each.starter is attempt)
+    for each, (first, latest) in usage.cpu.items():
+        if each in now:
+            usage.surviving_cpu += latest - first
+        else:
+            usage.ended_cpu += latest - first
+            usage.ended_cpu_earlier += first
+    usage.cpu = {}
+
+
+def _predates(process: Process, attempt: Attempt) -> bool:
+    starter = process.starter
+    return starter is not attempt and process.started < attempt.start and (not starter or starter.start < attempt.start)

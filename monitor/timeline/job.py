@@ -1,0 +1,213 @@
+"""The state of a job, brought up to date one record at a time."""
+
+from collections.abc import Iterable
+
+from civitals.monitor.model import marks, records
+from civitals.monitor.model.readings import CpuQuota, GpuReading
+from civitals.monitor.timeline.child_usage import Readings, take_sample
+from civitals.monitor.timeline.oom_events import OomEvents
+from civitals.monitor.timeline.processes import History, Process, Snapshot, is_within, memory_of
+from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
+
+_NEEDS_EXPLAINING = (marks.Refused, marks.TimedOut, marks.ForkDied)
+
+
+class Job:
+    def __init__(self, started: records.JobStarted) -> None:
+        self.started = started
+        self.now = started.t
+        self.steps: dict[str, Step] = {}
+        self.workers: list[Worker] = []
+        self.history = History()
+        self.ooms = OomEvents()
+        self.sources: dict[str, str | None] = {}
+        self.notes: list[records.Note] = []
+        self.offsets: dict[tuple[str, str], int] = {}  # by step and stream
+        self.live: dict[int, Process] = {}
+        self.memory: int | None = None
+        self.memory_limit: int | None = None
+        self.cpu_quota: CpuQuota | None = None
+        self.gpu_memory: int | None = None
+        self.gpu_peak: int | None = None
+        self._gpus: list[GpuReading] = []
+        self._arrivals: list[Process] = []
+        self._streams: dict[tuple[str, str], Worker | None] = {}  # `None` for a session inside a test
+        self._workers_by_process: dict[tuple[int, int], Worker] = {}
+        self._by_worker: dict[Worker, Readings] = {}
+        self._active: dict[Worker, None] = {}  # those with marks since the last sample, in order
+
+    @classmethod
+    def replay(cls, recorded: Iterable[records.Record]) -> "Job":
+        stream = iter(recorded)
+        first = next(stream, None)
+        if not isinstance(first, records.JobStarted):
+            raise ValueError("it holds no job")
+        job = cls(first)
+        for record in stream:
+            job.apply(record)
+        return job
+
+    def apply(self, record: records.Record) -> None:
+        match record:
+            case records.Marked():
+                self._apply_mark(record)
+            case records.Sample():
+                self._apply_sample(record)
+            case records.ProcessSeen():
+                self._see_process(record)
+            case records.StepStarted() if record.step not in self.steps:
+                outer = self.live.get(record.run_pid)
+                self.steps[record.step] = Step(record, self.steps[outer.step] if outer else self.first_step)
+            case records.Spawned():
+                self.steps[record.step].command_pid = record.local_pid
+            case records.Stopping():
+                self.steps[record.step].stops.append(record)
+                self.history.pin()
+            case records.StacksTaken():
+                self.steps[record.step].stacks.append(record)
+            case records.StepEnded():
+                step = self.steps[record.step]
+                step.ended, self.now = record, max(self.now, record.t)
+                if step.command and record.status is not None:
+                    step.command.status = record.status
+            case records.KernelKill():
+                self.ooms.add_logged(record, self.history.latest.t)
+                self.history.pin()
+            case records.SourceState():
+                self.sources[record.source] = record.problem
+            case records.Note():
+                self.notes.append(record)
+
+    @property
+    def first_step(self) -> Step | None:
+        return next(iter(self.steps.values()), None)
+
+    def workers_of(self, step: Step) -> list[Worker]:
+        return [worker for worker in self.workers if step in self.steps[worker.step].lineage()]
+
+    def is_in(self, process: Process, step: Step) -> bool:
+        return step in self.steps[process.step].lineage()
+
+    def _apply_mark(self, record: records.Marked) -> None:
+        key, mark = (record.step, record.stream), record.mark
+        self.offsets[key] = record.offset
+        self.now = max(self.now, mark.t)
+        if worker := self._streams.get(key):
+            worker.apply(mark)
+            self._active[worker] = None
+            if isinstance(mark, _NEEDS_EXPLAINING):
+                self.history.pin()
+        elif isinstance(mark, marks.Header) and key not in self._streams:
+            self._streams[key] = self._add_worker(record, mark)
+
+    def _add_worker(self, record: records.Marked, header: marks.Header) -> Worker | None:
+        above = (self._workers_by_process.get(entry) for entry in header.lineage[1:])
+        parent = next(filter(None, above), None)
+        if parent and parent.activity_at(header.t).phase in ("setup", "call", "teardown"):
+            return None  # a session that a test started is part of that test
+        name = f"main{len(self.workers) + 1}" if self.workers else "main"
+        worker = Worker(header, record.step, record.stream, name)
+        worker.parent = parent
+        self.workers.append(worker)
+        for identity in header.lineage[:1]:
+            self._workers_by_process[identity] = worker
+            for process in self.live.values():
+                if (process.local_pid, process.start_tick) == identity:
+                    self._place(process)
+        return worker
+
+    def _see_process(self, seen: records.ProcessSeen) -> None:
+        process = self.live.get(seen.pid)
+        if process is None or process.start_tick != seen.start_tick:
+            parent = None if seen.parent is None else self.live.get(seen.parent)
+            process = Process(seen.pid, seen.start_tick, seen.local_pid, parent, seen.started, "", None, "")
+            self.live[seen.pid] = process
+            self._arrivals.append(process)
+        process.name, process.cgroup, process.step = seen.name, seen.cgroup, seen.step
+        process.ours |= self.steps[seen.step].started.run_pid == seen.pid
+
+    def _place(self, process: Process) -> None:
+        """Decides whom a process works for. The marks up to its start are in by now."""
+        step = self.steps[process.step]
+        if process.parent and process.parent.pid == step.started.run_pid:
+            if step.command_pid == process.local_pid:
+                step.command = process
+            else:
+                process.ours = step.command_pid is not None or process.started < step.started.t
+        if worker := self._workers_by_process.get((process.local_pid, process.start_tick)):
+            process.worker, process.starter, worker.process = worker, None, process
+            return
+        worker = process.parent.worker if process.parent else None
+        if process.parent is None and not process.ours:  # an orphan can be placed if one worker was busy
+            window = process.started, process.started + START_TIME_RESOLUTION
+            busy = [each for each in self._by_worker if any(each.attempts_between(*window))]
+            worker = busy[0] if len(busy) == 1 else None
+        if worker:
+            process.worker, process.starter = worker, worker.starter_of(process)
+
+    def _apply_sample(self, sample: records.Sample) -> None:
+        self.now = max(self.now, sample.t)
+        while self._arrivals:
+            self._place(self._arrivals.pop(0))
+        before = self.history.latest
+        processes = dict(before.processes) if sample.processes or sample.gone else before.processes
+        for reading in sample.processes:
+            processes[self.live[reading.pid]] = reading
+        for pid, status in sample.gone:
+            if process := self.live.pop(pid, None):
+                processes.pop(process, None)
+                process.gone_at, process.status = sample.t, status if process.status is None else process.status
+                if process.worker and process.worker.process is process and not process.worker.exit:
+                    self.history.pin()
+        cgroups = before.cgroups if sample.cgroups is None else {each.path: each for each in sample.cgroups}
+        snapshot = Snapshot(sample.t, processes, cgroups, sample.host or before.host, sample.host is not None)
+        self.history.add(snapshot)
+        if self.ooms.compare(before, snapshot):
+            self.history.pin()
+        self.cpu_quota = sample.cpu_quota or self.cpu_quota
+        self._gpus = self._gpus if sample.gpus is None else sample.gpus
+        gpu = self._gpu_memory_by_pid()
+        self._sample_workers(snapshot, sample.since, gpu)
+        self._update_totals(snapshot, gpu)
+
+    def _gpu_memory_by_pid(self) -> dict[int, int]:
+        held: dict[int, int] = {}
+        for device in self._gpus:
+            for pid, amount in (device.processes or {}).items():
+                if amount is not None and pid in self.live:
+                    held[pid] = held.get(pid, 0) + amount
+        return held
+
+    def _sample_workers(self, snapshot: Snapshot, since: float, gpu: dict[int, int]) -> None:
+        by_worker: dict[Worker, Readings] = {}
+        for process, reading in snapshot.processes.items():
+            if process.worker:
+                by_worker.setdefault(process.worker, {})[process] = reading
+        for worker in {**self._active, **by_worker}:
+            take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since, gpu)
+        self._by_worker, self._active = by_worker, {}
+
+    def _update_totals(self, snapshot: Snapshot, gpu: dict[int, int]) -> None:
+        for step in self.steps.values():
+            if step.ended:
+                continue
+            everyone = step.parent is None
+            members = {each: now for each, now in snapshot.processes.items() if everyone or self.is_in(each, step)}
+            theirs = [reading for process, reading in members.items() if not process.ours]
+            # What `run` has reaped is the command's, once that has ended.
+            cpu = sum(each.cpu_seconds for each in theirs) + sum(each.reaped_cpu_seconds for each in members.values())
+            if members:
+                step.cpu_seconds = max(step.cpu_seconds or 0.0, cpu)
+            memory = memory_of(theirs) if theirs else None
+            if memory is not None:
+                step.peak_memory = max(step.peak_memory or 0, memory)
+            if everyone:
+                self.memory = memory
+        for cgroup in snapshot.cgroups.values():
+            tighter = cgroup.limit is not None and (self.memory_limit is None or cgroup.limit < self.memory_limit)
+            if tighter and any(is_within(process.cgroup, cgroup.path) for process in snapshot.processes):
+                self.memory_limit = cgroup.limit
+        self.gpu_memory = sum(gpu.values()) if gpu else None
+        if self.gpu_memory is not None:
+            self.gpu_peak = max(self.gpu_peak or 0, self.gpu_memory)

@@ -1,0 +1,62 @@
+"""The stretches of a worker's time that can be held responsible for something."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from civitals.monitor.model.marks import Outcome, Reading
+from civitals.monitor.model.report import Phase
+
+if TYPE_CHECKING:
+    from civitals.monitor.timeline.child_usage import ChildUsage
+
+
+@dataclass(eq=False, slots=True)
+class Span:
+    """A test's attempt, the setup of a fixture that outlives a test, or the collection of a file."""
+
+    type: Literal["test", "fixture", "harness"]
+    name: str
+    start: float
+    end: float | None = None
+    scope: str = ""  # a fixture's
+    failed: bool = False  # a fixture's setup raised
+    released: float | None = None  # when a fixture was torn down
+    memory: int = 0  # how much the process grew while this was the innermost span
+
+    def overlaps(self, start: float, end: float) -> bool:
+        return self.start <= end and (self.end is None or self.end >= start)
+
+
+@dataclass(eq=False, slots=True)
+class Attempt(Span):
+    outcome: Outcome = "unfinished"
+    call_at: float | None = None
+    teardown_at: float | None = None
+    first: Reading | None = None
+    last: Reading | None = None
+    peak_was_reset: bool = False
+    forked_pid: int | None = None
+    forked_status: int | None = None  # if that child died before the test ended
+    time_limit: float | None = None
+    # From samples:
+    sampled_peak: int = 0
+    sampled_mapped_files: int = 0
+    sampled_cpu_seconds: float = 0.0
+    gpu_peak: int | None = None
+    children: ChildUsage | None = None
+
+    def phase_at(self, t: float) -> tuple[Phase, float]:
+        """The phase, and when it began."""
+        if self.teardown_at is not None and self.teardown_at <= t:
+            return "teardown", self.teardown_at
+        if self.call_at is not None and self.call_at <= t:
+            return "call", self.call_at
+        return "setup", self.start
+
+
+def family(test_id: str) -> str:
+    """The id that the cases of a parametrized test share. A path may hold brackets too."""
+    path, separator, name = test_id.partition("::")
+    return path + separator + name.partition("[")[0]

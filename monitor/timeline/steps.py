@@ -1,0 +1,41 @@
+"""A step: one `civitals run` within a job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, Stopping
+from civitals.monitor.timeline.processes import Process
+
+TIMED_OUT_EXIT_CODE = 124
+
+
+def exit_code_of(status: int) -> int:
+    """As a shell reports it: 128 + N for signal N."""
+    return 128 - status if status < 0 else status
+
+
+@dataclass(eq=False)
+class Step:
+    started: StepStarted
+    parent: Step | None
+    command_pid: int | None = None
+    command: Process | None = None
+    stops: list[Stopping] = field(default_factory=list)
+    stacks: list[StacksTaken] = field(default_factory=list)
+    ended: StepEnded | None = None
+    peak_memory: int | None = None
+    cpu_seconds: float | None = None
+
+    @property
+    def status(self) -> int | None:
+        return self.ended.status if self.ended else None
+
+    @property
+    def exit_code(self) -> int | None:
+        if any(stop.reason == "timeout" for stop in self.stops):
+            return TIMED_OUT_EXIT_CODE
+        return None if self.status is None else exit_code_of(self.status)
+
+    def lineage(self) -> list[Step]:
+        return [self, *(self.parent.lineage() if self.parent else ())]

@@ -1,0 +1,219 @@
+"""One process that runs tests, as its marks describe it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from civitals.monitor.model import marks
+from civitals.monitor.model.report import Phase
+from civitals.monitor.timeline.processes import Process
+from civitals.monitor.timeline.spans import Attempt, Span
+
+START_TIME_RESOLUTION = 0.011
+_MAX_FAILURES = 200
+_MAX_OPEN_SPANS = 50
+
+
+class Change(NamedTuple):
+    """How the process grew between two readings, leaving out what malloc merely keeps."""
+
+    t: float
+    owner: Span
+    memory: int
+    virtual: int
+    kept: int
+    fork: Attempt | None  # it happened in that test's forked child, and vanished with it
+
+
+class Activity(NamedTuple):
+    span: Span | None  # the test, or the file being collected
+    phase: Phase | None  # `None` between tests
+    since: float
+
+    @property
+    def victim(self) -> str | None:
+        return self.span.name if self.span else None
+
+
+class Failure(NamedTuple):
+    mark: marks.Refused | marks.TimedOut
+    activity: Activity
+
+
+class Worker:
+    def __init__(self, header: marks.Header, step: str, stream: str, name: str) -> None:
+        self.header = header
+        self.step = step
+        self.stream = stream
+        self.name = name
+        self.process: Process | None = None
+        self.parent: Worker | None = None
+        self.harness = Span("harness", "Python, pytest and its plugins", header.t)
+        self.attempts: list[Attempt] = []
+        self.collections: list[Span] = []
+        self.fixtures: list[Span] = []
+        self.changes: list[Change] = []
+        self.failures: list[Failure] = []
+        self.interruptions: list[marks.Interrupted] = []
+        self.plan: marks.Plan | None = None
+        self.exit: marks.SessionEnd | None = None
+        self.attempt: Attempt | None = None
+        self.longest = 0.0  # of the finished attempts and collections
+        self.last_mark_at = header.t
+        self.settled = 0  # how many attempts have had all their samples
+        self._open: list[Span] = []
+        self._live_fixtures: dict[tuple[str, str], Span] = {}
+        self._level: marks.Reading | None = None
+        self._level_before_fork: marks.Reading | None = None
+        self._pid_boundaries: list[tuple[float, int, Span]] = []
+
+    @property
+    def owner(self) -> Span:
+        """Who answers for what happens now."""
+        return self._open[-1] if self._open else self.harness
+
+    def apply(self, mark: marks.Mark) -> None:
+        t = self.last_mark_at = max(mark.t, self.last_mark_at)
+        if isinstance(mark, marks.Call):
+            if self.attempt:
+                self.attempt.call_at = t
+        elif isinstance(mark, marks.Teardown):
+            if self.attempt:
+                self.attempt.teardown_at = t
+        elif isinstance(mark, marks.AttemptStart):
+            self._start_attempt(mark, t)
+        else:
+            if isinstance(mark, marks.Measured):
+                self._measure(mark.r, t)
+            self._apply_boundary(mark, t)
+
+    def _start_attempt(self, mark: marks.AttemptStart, t: float) -> None:
+        self._end_attempt(t)
+        self.attempt = Attempt(
+            "test",
+            mark.id,
+            t,
+            first=mark.r,
+            peak_was_reset=mark.reset,
+            forked_pid=mark.pid,
+            time_limit=mark.time_limit,
+        )
+        self._level_before_fork = self._level
+        self._measure(mark.r, t)
+        self._open = [self.attempt]
+        self.attempts.append(self.attempt)
+
+    def _apply_boundary(self, mark: marks.Mark, t: float) -> None:
+        match mark:
+            case marks.AttemptEnd() if self.attempt:
+                self.attempt.outcome, self.attempt.last = mark.outcome, mark.r
+                self._end_attempt(t)
+            case marks.ForkDied() if self.attempt:
+                self.attempt.forked_status = mark.status
+                self._end_attempt(t)
+            case marks.FixtureStart():
+                self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures)
+            case marks.FixtureReady() if self.owner.type == "fixture":
+                fixture = self._open.pop()
+                fixture.end, fixture.failed = t, mark.failed
+                self._live_fixtures[fixture.name, fixture.scope] = fixture
+            case marks.FixtureDone() if (mark.name, mark.scope) in self._live_fixtures:
+                self._live_fixtures.pop((mark.name, mark.scope)).released = t
+            case marks.CollectStart():
+                self._begin(Span("harness", mark.path, t), self.collections)
+            case marks.CollectEnd() if self._open and self.owner.type == "harness":
+                self._finish(self._open.pop(), t)
+            case marks.Refused() | marks.TimedOut() if len(self.failures) < _MAX_FAILURES:
+                self.failures.append(Failure(mark, self.activity_at(t)))
+            case marks.Interrupted():
+                self.interruptions = [*self.interruptions[-9:], mark]
+            case marks.Named():
+                self.name = mark.name
+            case marks.Plan():
+                self.plan = mark
+            case marks.SessionStart():
+                self.exit = self.plan = None
+            case marks.SessionEnd():
+                self._end_attempt(t)
+                self.exit = mark
+
+    def _begin(self, span: Span, spans: list[Span]) -> None:
+        if len(self._open) < _MAX_OPEN_SPANS:
+            self._open.append(span)
+            spans.append(span)
+
+    def _finish(self, span: Span, t: float) -> None:
+        span.end = t
+        if not isinstance(span, Attempt) or span.outcome != "unfinished":
+            self.longest = max(self.longest, t - span.start)
+
+    def _end_attempt(self, t: float) -> None:
+        if self.attempt:
+            self._finish(self.attempt, t)
+            if self.attempt.forked_pid:
+                self._level = self._level_before_fork
+            self.attempt = None
+        for span in self._open:
+            span.end = t
+        self._open = []
+
+    def _measure(self, reading: marks.Reading | None, t: float) -> None:
+        if reading is None:
+            return
+        before, self._level, owner = self._level, reading, self.owner
+        memory, virtual, kept = reading.memory, reading.virtual, reading.kept_by_malloc
+        if before:
+            memory, virtual, kept = memory - before.memory, virtual - before.virtual, kept - before.kept_by_malloc
+        if memory or virtual or kept:
+            owner.memory += memory - kept
+            fork = self.attempt if self.attempt and self.attempt.forked_pid else None
+            self.changes.append(Change(t, owner, memory - kept, virtual - kept, kept, fork))
+        if before is None or before.last_pid != reading.last_pid:
+            self._pid_boundaries.append((t, reading.last_pid, owner))
+
+    def activity_at(self, t: float) -> Activity:
+        if self.exit and self.exit.t <= t:
+            return Activity(None, "exit", self.exit.t)
+        index = bisect_left(self.attempts, t, key=lambda attempt: attempt.start)
+        if index:
+            attempt = self.attempts[index - 1]
+            if attempt.end is None or attempt.end >= t:
+                return Activity(attempt, *attempt.phase_at(t))
+            return Activity(None, None, attempt.end)
+        if self.plan and self.plan.t <= t:
+            return Activity(None, None, self.plan.t)
+        for span in reversed(self.collections):
+            if span.overlaps(t, t):
+                return Activity(span, "collection", span.start)
+        ends = [span.end for span in self.collections if span.end is not None and span.end < t]
+        return Activity(None, "collection", max(ends, default=self.header.t))
+
+    def owner_at(self, t: float) -> Span:
+        span = self.activity_at(t).span
+        if isinstance(span, Attempt):
+            for fixture in reversed(self.fixtures):
+                if fixture.start < span.start:
+                    break
+                if fixture.overlaps(t, t):
+                    return fixture
+        return span or self.harness
+
+    def attempts_between(self, start: float, end: float) -> Iterator[Attempt]:
+        first = max(0, bisect_left(self.attempts, start, key=lambda attempt: attempt.start) - 1)
+        last = bisect_left(self.attempts, end, key=lambda attempt: attempt.start)
+        return (attempt for attempt in self.attempts[first:last] if attempt.overlaps(start, end))
+
+    def starter_of(self, process: Process) -> Span:
+        """Several tests may fit in the tick in which it started; the pid counter tells which it was."""
+        boundaries = self._pid_boundaries
+        for index in range(bisect_left(boundaries, process.started, key=lambda each: each[0]), len(boundaries)):
+            t, last_pid, owner = boundaries[index]
+            if last_pid >= process.local_pid or t > process.started + START_TIME_RESOLUTION:
+                return owner
+        return self.owner
+
+    def runs_tests_in(self, process: Process, span: Span | None) -> bool:
+        """Whether that is the process which the probe's readings describe."""
+        return process is self.process or (isinstance(span, Attempt) and span.forked_pid == process.local_pid)

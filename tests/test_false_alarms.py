@@ -1,0 +1,80 @@
+"""What must not be called an OOM or a timeout. Those that need a cgroup are in test_guest.py."""
+
+import os
+import shlex
+import signal
+
+import pytest
+
+from rigs import SCENARIOS, program
+from rigs.product import PYTEST
+
+
+@pytest.mark.parametrize("mode", [(), ("-n", "1"), ("--forked",)], ids=["plain", "xdist", "forked"])
+def test_a_stray_sigkill_is_not_an_oom(civitals, mode):  # F1
+    process = civitals.start_scenario("f1_stray_kill.py", *mode)
+    os.kill(civitals.wait_until_ready(), signal.SIGKILL)
+    result = civitals.finish(process)
+    assert result.report.verdicts == [("killed", "signal", "test_bystander")]
+    assert result.code == (1 if mode else 137)
+
+
+def test_exit_code_137_alone_is_not_an_oom(civitals):
+    assert civitals.run("sh", "-c", "exit 137").report.verdicts == [("killed", "signal", None)]
+
+
+@pytest.mark.parametrize("capture", ["fd", "no"])
+def test_a_plain_failure_is_no_finding(civitals, capture):  # F3
+    result = civitals.scenario("f3_plain_failure.py", f"--capture={capture}")
+    assert (result.code, result.report["findings"]) == (1, [])
+    assert "No OOM, timeout or crash was seen" in result.err
+
+
+def test_a_check_that_fails_after_the_tests_is_no_finding(civitals):  # F3
+    line = shlex.join([*PYTEST, "f4_on_purpose.py"])
+    result = civitals.run("sh", "-c", f"{line}; echo 'dirty: alloc.c timeouts 0' >&2; exit 1", cwd=SCENARIOS)
+    assert (result.code, result.report["findings"]) == (1, [])
+
+
+def test_trouble_on_purpose_is_no_finding(civitals):  # F4
+    result = civitals.scenario("f4_on_purpose.py", env={"SCENARIO_ALSO_FAIL": "1"})
+    assert (result.code, result.report["findings"]) == (1, [])
+
+
+@pytest.mark.parametrize("mode", [(), ("-n", "2"), ("--forked",)], ids=["plain", "xdist", "forked"])
+def test_a_segfault_is_a_crash_of_its_test(civitals, mode):  # F7
+    report = civitals.scenario("f7_segfault.py", *mode).report
+    assert report.verdicts == [("crash", "signal", "test_segfault")]
+    assert "SIGSEGV" in report.finding["summary"]
+
+
+def test_a_segfault_under_make(civitals):
+    makefile = civitals.write("Makefile", f"all:\n\tcd {SCENARIOS} && {shlex.join(PYTEST)} f7_segfault.py\n")
+    assert civitals.run(program("make"), "-f", makefile).report.verdicts == [("crash", "signal", "test_segfault")]
+
+
+def test_an_inner_session_is_part_of_its_test(civitals):  # F8
+    result = civitals.scenario("f8_inner_session.py")
+    assert (result.code, result.report["findings"]) == (0, [])
+    assert list(result.report.tests) == ["test_in_process", "test_in_a_child", "test_in_a_child_that_dies"]
+
+
+def test_a_process_that_just_leaves_is_not_given_a_cause(civitals):
+    civitals.write("test_it.py", "import os\ndef test_leaves(): os._exit(3)")
+    assert civitals.run(*PYTEST).report.verdicts == [("crash", "unknown", "test_leaves")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import pytest\ndef test_a(): pytest.exit('stop', 3)",
+        "import missing",
+        "def test_a(): 1 / 0\ndef test_b(): pass",
+    ],
+    ids=["exit", "collection error", "maxfail"],
+)
+@pytest.mark.parametrize("mode", [(), ("-n", "1")], ids=["plain", "xdist"])
+def test_pytest_stopping_itself_is_no_finding(civitals, source, mode):
+    civitals.write("test_it.py", source)
+    result = civitals.run(*PYTEST, "-x", *mode)
+    assert (result.report["job"]["status"], result.report["findings"]) == ("failed", [])

@@ -1,0 +1,190 @@
+"""The probe leaves a project's tests as they were."""
+
+import re
+import sys
+
+import pytest
+
+from rigs import MIB
+from rigs.product import PYTEST
+
+STRICT = ["-W", "error", "-X", "dev"]
+
+
+def same_as_bare(civitals, *command, **options):
+    bare, watched = civitals.bare(*command, **options), civitals.run(*command, **options)
+    timeless = [re.sub(rb"in [\d.]+s", b"", each.out) for each in (bare, watched)]
+    assert (watched.code, timeless[1]) == (bare.code, timeless[0])
+    assert watched.err.startswith(bare.err + "civitals: ")
+    assert watched.code == 0, watched.out
+    return watched.report
+
+
+def test_warnings_as_errors(civitals):
+    civitals.write("test_it.py", "def test_it(): pass")
+    assert same_as_bare(civitals, sys.executable, *STRICT, "-m", "pytest", "-W", "error").tests
+
+
+def test_a_plain_python_sees_the_same_path(civitals):
+    same_as_bare(civitals, sys.executable, *STRICT, "-c", "import sys; print(sys.path, 'sitecustomize' in sys.modules)")
+
+
+def test_a_projects_own_sitecustomize_monitor_and_exporters(civitals):
+    civitals.write("lib/sitecustomize.py", "import builtins\nbuiltins.RUNS = getattr(builtins, 'RUNS', 0) + 1")
+    civitals.write("lib/monitor/__init__.py", "OWNER = 'project'")
+    civitals.write("lib/exporters/csv.py", "OWNER = 'project'")  # a namespace package, which any other would hide
+    civitals.write(
+        "test_it.py",
+        """
+        import exporters.csv, monitor, sitecustomize
+        def test_it():
+            assert (RUNS, monitor.OWNER, exporters.csv.OWNER) == (1, "project", "project")
+            assert sitecustomize.__file__.endswith("lib/sitecustomize.py")
+        """,
+    )
+    assert same_as_bare(civitals, *PYTEST, env={"PYTHONPATH": str(civitals.folder / "lib")}).tests
+
+
+@pytest.mark.parametrize(
+    ("settings", "recorded"),
+    [
+        (["PYTHONPATH=src"], True),  # by the entry point
+        (["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"], True),  # by sitecustomize
+        (["PYTHONPATH=src", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"], False),
+        (["CIVITALS_MARKS_DIR=/nonexistent"], False),
+        (["-i"], False),
+    ],
+    ids=str,
+)
+def test_a_job_that_changes_its_environment(civitals, settings, recorded):
+    civitals.write("test_it.py", "def test_it(): pass")
+    report = same_as_bare(civitals, "env", *settings, *PYTEST)
+    assert len(report["tests"]) == recorded
+    assert any("PYTHONPATH" in note for note in report["notes"]) != recorded
+
+
+def test_tests_that_patch_time_os_and_open(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import builtins, json, os, time
+        from unittest import mock
+        import freezegun, pytest
+
+        @pytest.fixture(scope="module")
+        def frozen():
+            with freezegun.freeze_time("1999-01-01"):
+                yield
+
+        def test_fake_files(fs_module):
+            assert not os.path.exists("/proc")
+
+        def test_still_fake(frozen, fs_module):
+            assert len(b"1" * (50 << 20))
+
+        @pytest.fixture
+        def spies(monkeypatch):
+            spy = mock.Mock(side_effect=AssertionError)
+            for module, name in [(builtins, "open"), (os, "open"), (os, "write"), (os, "fstat"), (os, "getpid"),
+                                 (time, "monotonic"), (time, "process_time"), (json, "dumps")]:
+                monkeypatch.setattr(module, name, spy)
+            return spy
+
+        def test_nothing_of_theirs_is_called(spies):
+            spies.assert_not_called()
+        """,
+    )
+    report = same_as_bare(civitals, *PYTEST, "-p", "no:cacheprovider")
+    assert [test["outcome"] for test in report["tests"]] == ["passed"] * 3
+    assert all(0 < test["duration_seconds"] < 60 for test in report["tests"])
+    assert report.tests["test_still_fake"]["memory_growth_bytes"] > 45 * MIB
+
+
+def test_tests_that_close_or_use_up_descriptors(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import os, resource
+        FILES = []
+
+        def test_closes_everything():
+            os.closerange(3, 1000)
+            FILES.extend(os.open(f"own{n}", os.O_RDWR | os.O_CREAT) for n in range(20))
+
+        def test_its_files_are_untouched():
+            assert [os.fstat(each).st_size for each in FILES] == [0] * 20
+
+        def test_uses_them_all():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+            try:
+                while True:
+                    FILES.append(os.dup(0))
+            except OSError:
+                pass
+
+        def test_with_none_left():
+            pass
+
+        def test_gives_them_back():
+            while FILES:
+                os.close(FILES.pop())
+        """,
+    )
+    report = same_as_bare(civitals, *PYTEST, "-s", "-p", "no:faulthandler", "-p", "no:logging")
+    assert [test["outcome"] for test in report["tests"]] == ["passed"] * 5
+    assert report.tests["test_with_none_left"]["retained_memory_bytes"] is None
+
+
+def test_a_forked_child_neither_reports_nor_resets_its_parents_peak(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import os, pytest
+        PARENT = os.getpid()
+
+        def test_forks():
+            len(b"1" * (100 << 20))
+            if child := os.fork():
+                os.waitpid(child, 0)
+
+        def test_child_ran_on_to_here():
+            if os.getpid() != PARENT:
+                os._exit(0)
+        """,
+    )
+    report = civitals.run(*PYTEST).report
+    assert [test["outcome"] for test in report["tests"]] == ["passed"] * 2
+    assert report.tests["test_forks"]["memory_growth_bytes"] > 95 * MIB
+
+
+def test_the_probe_starts_no_thread_and_imports_nothing_of_ours(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import os, sys
+        def test_it():
+            assert len(os.listdir("/proc/self/task")) == 1
+            assert not {"civitals", "msgspec", "pynvml", "prometheus_client"} & sys.modules.keys()
+        """,
+    )
+    assert same_as_bare(civitals, *PYTEST, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).tests
+
+
+def test_no_secret_is_stored(civitals):
+    secret = "hunter" + "2-token"
+    civitals.write(
+        "test_it.py",
+        """
+        import os, time
+        def test_fails():
+            raise MemoryError(os.environ["TOKEN"])
+        def test_hangs():
+            token = os.environ["TOKEN"]
+            time.sleep(600)
+        """,
+    )
+    result = civitals.run(*PYTEST, "-k", f"not {secret}", env={"TOKEN": secret}, flags=["--timeout", "5s"])
+    assert "test_hangs" in result.err
+    stored = [path.read_bytes() for path in (civitals.folder / "data").rglob("*") if path.is_file()]
+    assert stored
+    assert not any(secret.encode() in content for content in (*stored, civitals.report_file.read_bytes()))

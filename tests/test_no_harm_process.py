@@ -1,0 +1,223 @@
+"""Under `civitals run`, a command's exit code, signals, input and output are as without it."""
+
+import hashlib
+import os
+import pty
+import select
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from rigs import wait_for
+from rigs.product import COMMAND, PYTEST
+
+COUNT_SIGNALS = """
+import os, pathlib, signal, sys, time
+signal.set_wakeup_fd(os.open("received", os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK))
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1):
+    signal.signal(number, lambda *_: None)
+pathlib.Path("ready").write_text(str(os.getpid()))
+while not os.path.exists("go"):
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [("exit 0", 0), ("exit 3", 3), ("exit 255", 255), ("kill -TERM $$", 143), ("kill -KILL $$", 137)],
+)
+def test_exit_code(civitals, script, code):
+    result = civitals.run("sh", "-c", script)
+    assert (result.code, result.report["job"]["exit_code"], result.out) == (code, code, b"")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_each_signal_arrives_exactly_once(civitals, send):
+    process = civitals.start(sys.executable, "-c", COUNT_SIGNALS)
+    civitals.wait_until_ready()
+    numbers = bytes([signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1])
+    received = civitals.folder / "received"
+    for number in numbers:
+        send(process.pid, number)
+        wait_for(lambda number=number: number in received.read_bytes(), "the signal")
+    wait_for(civitals.report, "run to have dealt with them")
+    civitals.write("go", "")
+    result = civitals.finish(process)
+    assert (result.code, received.read_bytes(), result.report["findings"]) == (0, numbers, [])
+
+
+def test_the_command_starts_with_the_same_signal_state_and_descriptors(civitals):
+    show = "grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; echo through >&7"
+    setup = ["sh", "-c", "trap '' HUP; exec \"$@\" 7>&1 <&-", "sh"]
+    assert (
+        civitals.bare(*setup, *civitals.run_line("sh", "-c", show)).out == civitals.bare(*setup, "sh", "-c", show).out
+    )
+
+
+def test_the_environment_gains_only_our_variables(civitals):
+    env = {"LANG": "C", "LC_ALL": "", "PYTHONPATH": "theirs"}
+    bare, watched = (set(each("env", "-0", env=env).out.split(b"\0")) for each in (civitals.bare, civitals.run))
+    assert bare - watched == {b"PYTHONPATH=theirs"}
+    (path,) = (entry for entry in watched - bare if not entry.startswith(b"CIVITALS_"))
+    assert path.endswith(b"/probe:theirs")
+    assert b"PYTHONPATH" not in civitals.run("env", flags=["--no-probe"]).out
+
+
+def test_stdin(civitals):
+    data = os.urandom(300_000)
+    assert civitals.finish(civitals.start("cat", stdin=subprocess.PIPE), data).out == data
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-read-output",)])
+def test_binary_and_very_large_output(civitals, flags):
+    write = "import random, sys\nblock = random.Random(1).randbytes(1 << 20)\nfor _ in range(300): sys.stdout.buffer.write(block)"
+    digests = []
+    for process in (
+        civitals.spawn([sys.executable, "-c", write]),
+        civitals.start(sys.executable, "-c", write, flags=flags),
+    ):
+        digests.append(hashlib.sha256())
+        while chunk := process.stdout.read(1 << 20):
+            digests[-1].update(chunk)
+    assert digests[0].digest() == digests[1].digest()
+
+
+def test_interleaved_output_keeps_its_order_and_the_verdict_gets_its_own_line(civitals):
+    write = "import os\nfor n in range(20000): os.write(1 + n % 2, b'%d ' % n)"
+    out = civitals.run(sys.executable, "-c", write, stderr=subprocess.STDOUT).out
+    assert out.startswith(b"".join(b"%d " % n for n in range(20000)) + b"\ncivitals: ")
+
+
+def test_separate_streams_stay_separate(civitals):
+    result = civitals.run("sh", "-c", "echo out; echo err >&2")
+    assert (result.out, result.err[:14]) == (b"out\n", "err\ncivitals: ")
+
+
+def test_a_non_blocking_destination_loses_nothing(civitals):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    civitals.start("head", "-c", "5000000", "/dev/zero", stdout=writer)
+    os.close(writer)
+    with open(reader, "rb") as file:
+        assert len(file.read()) == 5_000_000
+
+
+def test_a_reader_that_leaves_ends_the_command_as_it_would_have(civitals):
+    process = civitals.start("yes")
+    process.stdout.read(10)
+    process.stdout.close()
+    assert process.wait(60) == 128 + signal.SIGPIPE
+
+
+def test_a_background_child_neither_holds_run_up_nor_loses_its_output(civitals):
+    process = civitals.start(
+        "sh", "-c", "(while [ ! -e go ]; do sleep 0.05; done; echo late; touch lived) & echo early"
+    )
+    assert process.wait(60) == 0
+    civitals.write("go", "")
+    assert civitals.finish(process).out == b"early\nlate\n"
+    assert (civitals.folder / "lived").exists()
+
+
+def test_a_background_child_that_never_stops_writing(civitals):
+    assert civitals.start("sh", "-c", "yes &", stdout=subprocess.DEVNULL).wait(60) == 0
+
+
+def test_the_job_survives_the_death_of_run(civitals):
+    process = civitals.start("sh", "-c", "echo $$ > ready; while [ ! -e go ]; do sleep 0.05; done; echo still here")
+    civitals.wait_until_ready()
+    process.kill()
+    process.wait()
+    civitals.write("go", "")
+    assert civitals.finish(process).out == b"still here\n"
+
+
+def test_a_script_without_an_interpreter_line(civitals):
+    civitals.write("script", "echo ran $1\n").chmod(0o755)
+    assert civitals.run("./script", "it").out == b"ran it\n"
+
+
+def test_several_runs_at_once(civitals):
+    for number in range(4):
+        civitals.write(f"test_{number}.py", f"def test_number_{number}(): assert {number} % 2")
+    runs = [
+        civitals.spawn([COMMAND, "run", "--name", str(number), "--", *PYTEST, f"test_{number}.py"])
+        for number in range(4)
+    ]
+    assert [civitals.finish(run).code for run in runs] == [1, 0, 1, 0]
+    tests = {job["name"]: list(civitals.json("report", job["id"]).tests) for job in civitals.json("jobs")}
+    assert tests == {str(number): [f"test_number_{number}"] for number in range(4)}
+
+
+class Terminal:
+    def __init__(self, civitals, *command):
+        self.screen, self.master, slave = b"", *pty.openpty()
+        line = ["setsid", "--ctty", *civitals.run_line(*command)]
+        self.process = civitals.spawn(line, stdin=slave, stdout=slave, stderr=slave, start_new_session=False)
+        os.close(slave)
+
+    def expect(self, text):
+        while text not in self.screen:
+            assert select.select([self.master], [], [], 60)[0], self.screen
+            self.screen += os.read(self.master, 4096)
+        self.screen = self.screen.partition(text)[2]
+
+    def type(self, keys):
+        os.write(self.master, keys)
+
+
+def test_a_terminal_is_inherited_and_ctrl_c_arrives_once(civitals):
+    terminal = Terminal(civitals, sys.executable, "-c", "import os; print(*map(os.isatty, range(3)))" + COUNT_SIGNALS)
+    terminal.expect(b"True True True")
+    civitals.wait_until_ready()
+    terminal.type(b"\x03")
+    received = civitals.folder / "received"
+    wait_for(received.read_bytes)
+    terminal.process.send_signal(signal.SIGUSR1)  # it is passed on after any copy of the Ctrl-C would be
+    wait_for(lambda: signal.SIGUSR1 in received.read_bytes())
+    civitals.write("go", "")
+    assert (terminal.process.wait(60), received.read_bytes()) == (0, bytes([signal.SIGINT, signal.SIGUSR1]))
+
+
+def test_pdb(civitals):
+    civitals.write("test_it.py", "def test_it():\n answer = 6 * 7\n breakpoint()\n assert answer")
+    terminal = Terminal(civitals, *PYTEST)
+    for keys, reply in ((b"p answer\n", b"42"), (b"\x03", b"KeyboardInterrupt"), (b"continue\n", b"1 passed")):
+        terminal.expect(b"(Pdb) ")
+        terminal.type(keys)
+        terminal.expect(reply)
+    terminal.expect(b"civitals: ")
+    assert (terminal.process.wait(60), civitals.report()["findings"]) == (0, [])
+
+
+def test_an_unwritable_data_folder(civitals):
+    civitals.write("test_it.py", "def test_it(): pass")
+    result = civitals.run(*PYTEST, env={"CIVITALS_DATA_DIR": str(civitals.write("a-file", "") / "data")})
+    assert (result.code, list(result.report.tests)) == (0, ["test_it"])
+    assert "could not be saved" in result.err
+
+
+def test_files_that_stop_growing_mid_job(civitals):
+    """A size limit refuses writes as a full disk does. The guest fills a real one."""
+    civitals.write("test_it.py", "import pytest\n@pytest.mark.parametrize('n', range(600))\ndef test_it(n): assert n")
+    line = shlex.join([COMMAND, "run", "--", *PYTEST, "-p", "no:cacheprovider"])
+    result = civitals.bare("bash", "-c", f"ulimit -f 100; {line}")
+    assert result.code == 1
+    assert b"1 failed, 599 passed" in result.out
+    assert "Traceback" not in result.err
+    assert "ERROR" not in result.err
+
+
+def test_an_unwritable_report_file(civitals):
+    result = civitals.cli("run", "--json", civitals.folder, "--", "true")
+    assert result.code == 0
+    assert f"can't write {civitals.folder}: Is a directory" in result.err
+
+
+def test_disabled(civitals):
+    result = civitals.run("sh", "-c", "echo ${PYTHONPATH-unset}; exit 5", env={"CIVITALS_DISABLE": "1"})
+    assert (result.code, result.out, result.err) == (5, b"unset\n", "")
+    assert not (civitals.folder / "data").exists()
