@@ -73,7 +73,7 @@ def test_stdin(civitals):
 
 @pytest.mark.parametrize("flags", [(), ("--no-read-output",)])
 def test_binary_and_very_large_output(civitals, flags):
-    write = "import random, sys\nblock = random.Random(1).randbytes(1 << 20)\nfor _ in range(300): sys.stdout.buffer.write(block)"
+    write = "import os, random\nblock = random.Random(1).randbytes(1 << 20)\nfor _ in range(300): os.write(1, block)"
     digests = []
     for process in (
         civitals.spawn([sys.executable, "-c", write]),
@@ -221,3 +221,11 @@ def test_disabled(civitals):
     result = civitals.run("sh", "-c", "echo ${PYTHONPATH-unset}; exit 5", env={"CIVITALS_DISABLE": "1"})
     assert (result.code, result.out, result.err) == (5, b"unset\n", "")
     assert not (civitals.folder / "data").exists()
+
+
+@pytest.mark.parametrize("limit", ["-v 150000", "-n 12", "-n 20", "-n 30"])
+def test_tight_limits_on_run_itself(civitals, limit):
+    line = shlex.join(civitals.run_line("sh", "-c", "echo ran; exit 3"))
+    result = civitals.bare("bash", "-c", f"ulimit {limit}; exec {line}")
+    assert (result.code, result.out, "Traceback" in result.err) == (3, b"ran\n", False)
+    assert result.report or limit.startswith("-n")

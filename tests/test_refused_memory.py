@@ -49,7 +49,7 @@ def run_limited(civitals, source):
     for name in ("conftest.py", "props.py"):
         civitals.write(name, (SCENARIOS / name).read_text())
     civitals.write("test_it.py", source)
-    return civitals.run(*PYTEST, env=LIMITED).report
+    return civitals.run(*PYTEST, "-p", "no:rerunfailures", env=LIMITED).report
 
 
 def test_a_request_that_could_never_fit_is_not_blamed_on_a_leak(civitals):

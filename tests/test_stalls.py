@@ -1,5 +1,6 @@
 """Timeouts and cancels (T1 to T6). A cancel can wait for the scenario to be ready; a time limit can't."""
 
+import contextlib
 import os
 import shlex
 import signal
@@ -16,6 +17,9 @@ def cancel(civitals, *arguments, **options):
     process = civitals.start_scenario(*arguments, **options)
     civitals.wait_until_ready()
     process.terminate()
+    process.wait()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)  # an orphan would keep the pipes open
     return civitals.finish(process)
 
 

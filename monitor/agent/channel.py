@@ -51,6 +51,7 @@ class Channel:
         while True:
             data, descriptors, _, _ = socket.recv_fds(self._socket, 1 << 16, 1)
             for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
                 self._replace_descriptor(descriptor)
             if not data:
                 return

@@ -95,10 +95,11 @@ class WatchedJob:
         if machine.gpus != self._last_gpus:
             sample.gpus, self._last_gpus = machine.gpus or [], machine.gpus
         marks = self.health.read("marks", lambda: self._read_marks(ending)) or []
-        earlier = [each for each in marks if each.mark.t <= sample.t]
-        later = [each for each in marks if each.mark.t > sample.t]
+        earlier = [each for each in marks if each.marks[0].t <= sample.t]
+        later = [each for each in marks if each.marks[0].t > sample.t]
         departed = [process.worker for pid, _ in sample.gone if (process := self.job.live.get(pid))]
-        for record in (*self._seen, *earlier, *machine.kills, sample, *later):
+        in_order: list[records.Record] = [*self._seen, *earlier, *machine.kills, sample, *later]
+        for record in in_order:
             add(record)
         for worker in departed:
             if worker and worker.process and worker.process.gone_at and worker.step in self._steps:
@@ -113,7 +114,7 @@ class WatchedJob:
     def _read_marks(self, ending: str | None) -> list[records.Marked]:
         marks = []
         for step, each in self._steps.items():
-            marks += each.marks.read_to_the_end() if step == ending else each.marks.read()
+            marks += (each.marks.read_to_the_end if step == ending else each.marks.read)(self._sample.t)
         return marks
 
     def _keep_house(self, machine: MachineReadings) -> None:

@@ -1,9 +1,11 @@
 """`civitals run`."""
 
 import argparse
+import contextlib
 import logging
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 from typing import NoReturn
@@ -20,6 +22,8 @@ from civitals.monitor.runner.link import new_id
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
 from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, exit_code_of
+
+_M_ARENA_MAX = -8
 
 
 class _Voice:
@@ -50,16 +54,16 @@ def run(arguments: argparse.Namespace) -> int:
         _become(command)
     logging.getLogger("civitals").disabled = True  # the job's log is no place for our tracebacks
     _hold_closed_streams()
-    output = Output(relay=not arguments.no_read_output)
-    voice = _Voice(output, arguments.json and arguments.json.absolute())
-    observer = Observer(new_id(), voice.say, voice.show)
-    identity = ci.identify(os.environ, arguments.name, os.path.basename(command[0]) or "job")
-    observer.begin(identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None)
-    if arguments.listen and observer.link.status:
-        _serve_metrics(arguments, observer, voice)
-    marks_folder = None if arguments.no_probe else observer.link.marks_folder
-    environment = job_environment(observer.link, marks_folder, reset_peak=not arguments.no_peak_reset)
-    watch = supervisor.Supervisor(observer, arguments.timeout)
+    _spare_address_space()
+    try:
+        output = Output(relay=not arguments.no_read_output)
+        voice = _Voice(output, arguments.json and arguments.json.absolute())
+        observer = Observer(new_id(), voice.say, voice.show)
+        environment = _begin_recording(arguments, observer, voice)
+        watch = supervisor.Supervisor(observer, arguments.timeout)
+    except Exception as error:  # out of threads, descriptors or memory, say
+        _complain(f"running the command unwatched: {type(error).__name__}: {error}")
+        _become(command)
     try:
         child = supervisor.start(command, environment, output)
     except OSError as error:
@@ -76,14 +80,33 @@ def run(arguments: argparse.Namespace) -> int:
     return exit_code
 
 
-def _serve_metrics(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> None:
-    from civitals.monitor.cli.daemon import serve_metrics
+def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> dict[str, str]:
+    """Returns the command's environment."""
+    identity = ci.identify(os.environ, arguments.name, os.path.basename(arguments.command[0]) or "job")
+    observer.begin(identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None)
+    link = observer.link
+    if arguments.listen and link.status:
+        from civitals.monitor.cli.daemon import serve_metrics
 
-    assert observer.link.status
-    try:
-        serve_metrics(arguments.listen, observer.link.status)
-    except UserError as error:
-        voice.say(f"{error}; running without metrics")
+        try:
+            serve_metrics(arguments.listen, link.status)
+        except UserError as error:
+            voice.say(f"{error}; running without metrics")
+    return job_environment(link, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)
+
+
+def _spare_address_space() -> None:
+    """`run` shares the job's `ulimit -v`, and by default each thread reserves 72 MiB."""
+    threading.stack_size(1 << 20)
+    with contextlib.suppress(ImportError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def _complain(line: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, f"civitals: {plain(line)}\n".encode())
 
 
 def _hold_closed_streams() -> None:
@@ -99,7 +122,7 @@ def _become(command: list[str]) -> NoReturn:
     try:
         os.execvpe(command[0], command, original_environment())
     except (OSError, ValueError) as error:
-        os.write(2, f"civitals: {plain(_cannot_run(command[0], error))}\n".encode())
+        _complain(_cannot_run(command[0], error))
         os._exit(_exit_code_for(error))
 
 

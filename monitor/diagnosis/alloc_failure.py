@@ -42,9 +42,10 @@ def _could_be_real(refused: Refused) -> bool:
 
 
 def _requester(worker: Worker, refused: Refused, activity: Activity) -> Span:
-    """The error is reported after the fixture that raised it has ended."""
-    failed = (each for each in worker.fixtures if each.failed and activity.since <= each.start <= refused.t)
-    return next(failed, activity.span or worker.harness)
+    """The error is reported after the fixture that raised it has ended, and again for each test that needs it."""
+    t = refused.t
+    failed = (each for each in reversed(worker.fixtures) if each.failed and each.start <= t <= (each.released or t))
+    return (activity.phase == "setup" and next(failed, None)) or activity.span or worker.harness
 
 
 def _without_a_limit(refused: Refused, activity: Activity, at: float) -> Finding:

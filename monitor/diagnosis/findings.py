@@ -129,13 +129,26 @@ def _is_part_of(death: Death, kill: Kill) -> bool:
 
 def _merge_cascades(findings: list[Finding]) -> list[Finding]:
     """One culprit with many victims is one finding, at the first of them."""
-    first: dict[object, Finding] = {}
-    later: dict[object, dict[str | None, None]] = {}
+    stories: list[tuple[Finding, set[str | None]]] = []
     for finding in findings:
-        culprit = finding.contributors[0].name if finding.contributors and finding.unit == "bytes" else finding.victim
-        key = finding.kind, finding.cause, finding.severity, culprit
-        if first.setdefault(key, finding).victim != finding.victim:
-            later.setdefault(key, {})[finding.victim] = None
-    for story, victims in later.items():
-        first[story].evidence.append(f"{count(len(victims), 'later test')} failed the same way")
-    return list(first.values())
+        victims = next((victims for first, victims in stories if _continues(finding, first)), None)
+        if victims is None:
+            stories.append((finding, {finding.victim}))
+        else:
+            victims.add(finding.victim)
+    for first, victims in stories:
+        if len(victims) > 1:
+            first.evidence.append(f"{count(len(victims) - 1, 'later test')} failed the same way")
+    return [first for first, _ in stories]
+
+
+def _continues(later: Finding, first: Finding) -> bool:
+    if (later.kind, later.severity) != (first.kind, first.severity):
+        return False
+    if later.unit != "bytes" or not later.contributors or not first.contributors:
+        return (later.cause, later.victim) == (first.cause, first.victim)
+    if later.contributors[0].name == first.contributors[0].name:
+        return True
+    # Two large shares can trade places from one victim to the next.
+    was_there = first.shares.get(later.cause, 0) >= later.shares.get(later.cause, 0) / 2
+    return "test" not in (later.cause, first.cause) and later.cause != first.cause and was_there

@@ -83,7 +83,7 @@ def _advice(split: Split, share: str) -> str:
         case "background":
             return f"Make {top} stop the processes it starts before it ends."
         case "harness":
-            return f"Find out why {top} takes {amount} outside any test, or raise the limit."
+            return f"Reduce the {amount} taken outside any test by {top}, or raise the limit."
         case "parallelism":
             return "Run fewer workers, keep the heavy tests on one of them (xdist's loadgroup), or raise the limit."
         case "neighbour":

@@ -33,12 +33,11 @@ def _examine(job: Job, event: OomEvent) -> Kill | None:
     after = job.history.between(event.t, event.t + 1)
     if not before:
         return None
-    # A process that is being killed shows no memory while it is still listed.
     sizes: dict[Process, int] = {}
     for snapshot in (*before[-2:], *after[:1]):
-        for process, reading in snapshot.processes.items():
-            if process.gone_at is None or process.gone_at > event.since:
-                sizes[process] = max(sizes.get(process, 0), reading.private + reading.shared)
+        for each, reading in snapshot.processes.items():
+            if each.gone_at is None or each.gone_at > event.since:
+                sizes[each] = max(sizes.get(each, 0), reading.private + reading.shared)
     ended = [each for each in sizes if each.gone_at is not None and each.gone_at <= event.t + _TIME_TO_DIE]
     limit = _limit_hit(event, before[-1])
     by_pid = {process.pid: process for process in ended}

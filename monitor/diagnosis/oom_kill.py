@@ -56,10 +56,10 @@ def _split(job: Job, kill: Kill, worker: Worker | None, t: float) -> Split:
     limit, last = kill.limit, kill.before[-1]
     sizes = sizes_of({each: now for each, now in last.processes.items() if limit is None or limit.covers(each)})
     # The last tick is up to 100 ms old. Those that survived show what they had grown to.
-    for process, later in sizes_of(kill.after[0].processes).items() if kill.after else ():
-        stranger = worker is None or process.worker is not worker
-        if stranger and process.started < kill.event.t and (limit is None or limit.covers(process)):
-            sizes[process] = max(sizes.get(process, 0), later)
+    for each, later in sizes_of(kill.after[0].processes).items() if kill.after else ():
+        stranger = worker is None or each.worker is not worker
+        if stranger and each.started < kill.event.t and (limit is None or limit.covers(each)):
+            sizes[each] = max(sizes.get(each, 0), later)
     holdings = job_holdings(sizes, last.t, worker, t)
     if limit is None:
         return Split(holdings, None)

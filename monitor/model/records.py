@@ -116,11 +116,13 @@ class KernelKill(_Record, tag="kernel_kill"):
     limit_cgroup: str | None = None
 
 
-class Marked(_Record, tag="mark"):
+class Marked(_Record, tag="marks"):
+    """Consecutive marks from one file."""
+
     step: str
     stream: str  # the file's name
     offset: int  # how far it has been read, so that another agent can go on from there
-    mark: Mark
+    marks: list[Mark]
 
 
 class SourceState(_Record, tag="source"):

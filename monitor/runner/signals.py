@@ -1,14 +1,16 @@
 """Hears the signals that `run` gets, and passes on those that the command didn't get too."""
 
 import contextlib
+import math
 import os
-import resource
 import select
 import signal
 import subprocess
 import threading
 import time
 from typing import NamedTuple
+
+from civitals.monitor.sources.process import signal_set
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FORWARDED = (*STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
@@ -31,7 +33,7 @@ class Signals:
         for number in _FORWARDED:
             if signal.getsignal(number) != signal.SIG_IGN:  # under nohup, the command inherits that
                 signal.signal(number, lambda number, frame: self._received.append(Received(number, time.monotonic())))
-        self._witness = _start_witness()
+        self._witness = _Witness()
 
     def wait(self, seconds: float) -> list[Received]:
         """Returns early for any signal, a child's end included."""
@@ -42,25 +44,14 @@ class Signals:
         return [self._received.pop(0) for _ in range(len(self._received))]
 
     def reached_the_command(self, number: int, command_pid: int) -> bool:
-        """Ctrl-C, GitLab and systemd signal every process. A second SIGINT would cut pytest's clean-up short.
-
-        A signal doesn't say whom else it went to, so an idle child of ours stands witness.
-        """
-        if self._witness is None:
-            return False
-        try:
-            status = self._witness.wait(_WITNESS_PATIENCE)
-        except subprocess.TimeoutExpired:
-            return False
-        self._dismiss_witness()
-        self._witness = _start_witness()
+        """Ctrl-C, GitLab and systemd signal every process. A second SIGINT would cut pytest's clean-up short."""
         with contextlib.suppress(ProcessLookupError):
-            return status == -number and os.getpgid(command_pid) == os.getpgrp()
+            return self._witness.got(number) and os.getpgid(command_pid) == os.getpgrp()
         return True
 
     def close(self, exit_code: int) -> None:
         """The command has ended. A late signal leaves a moment for the verdict, should its reader be slow."""
-        self._dismiss_witness()
+        self._witness.dismiss()
 
         def leave_soon(number: int, frame: object) -> None:
             timer = threading.Timer(_LAST_MOMENT, os._exit, (exit_code,))
@@ -71,19 +62,43 @@ class Signals:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, leave_soon)
 
-    def _dismiss_witness(self) -> None:
-        if self._witness:
-            self._witness.kill()
-            self._witness.communicate()
 
+class _Witness:
+    """A signal doesn't say whom else it went to. So an idle child blocks them all, and /proc shows which it got."""
 
-def _start_witness() -> "subprocess.Popen[bytes] | None":
-    try:
-        witness = subprocess.Popen(
-            ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/", env={}
-        )
-    except OSError:
-        return None
-    with contextlib.suppress(OSError, AttributeError):
-        resource.prlimit(witness.pid, resource.RLIMIT_CORE, (0, 0))  # SIGQUIT
-    return witness
+    def __init__(self) -> None:
+        self._process = self._start()
+        self._seen_at: dict[int, float] = {}
+
+    @staticmethod
+    def _start() -> "subprocess.Popen[bytes] | None":
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
+        try:
+            quiet = subprocess.DEVNULL
+            return subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", env={})
+        except OSError:
+            return None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def got(self, number: int) -> bool:
+        deadline = time.monotonic() + _WITNESS_PATIENCE  # systemd signals one process after another
+        while self._process and number not in self._seen_at and time.monotonic() < deadline:
+            if signal_set(self._process.pid, b"ShdPnd"):
+                self._replace()
+            else:
+                time.sleep(0.01)
+        return time.monotonic() - self._seen_at.pop(number, -math.inf) < _LAST_MOMENT
+
+    def _replace(self) -> None:
+        """A pending signal stays pending, so the next one needs a new witness."""
+        successor = self._start()
+        if self._process:
+            self._seen_at |= dict.fromkeys(signal_set(self._process.pid, b"ShdPnd"), time.monotonic())
+        self.dismiss()
+        self._process = successor
+
+    def dismiss(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()

@@ -16,7 +16,7 @@ from civitals.monitor.model.marks import Frame
 from civitals.monitor.model.messages import StackTarget
 from civitals.monitor.model.records import ProcessStack, StacksTaken, ThreadStack
 from civitals.monitor.runner.family import is_alive
-from civitals.monitor.sources.kernel_files import OpenFiles
+from civitals.monitor.sources.process import signal_set
 
 _MAX_THREADS = 32
 _MAX_FRAMES = 60
@@ -100,10 +100,9 @@ def _ask_probe(target: StackTarget, marks_folder: Path) -> list[ThreadStack]:
         return []
     path, pid = marks_folder / target.dump_file, target.local_pid
     try:
-        with contextlib.closing(OpenFiles(f"/proc/{pid}")) as files:
-            caught = int(files.read("status").partition(b"SigCgt:")[2].split()[0], 16)
         # Any other process would die of the signal, or write its dump into a file of the test's.
-        if not caught >> (target.dump_signal - 1) & 1 or not path.samefile(f"/proc/{pid}/fd/{target.dump_descriptor}"):
+        catches_it = target.dump_signal in signal_set(pid, b"SigCgt")
+        if not catches_it or not path.samefile(f"/proc/{pid}/fd/{target.dump_descriptor}"):
             return []
         with path.open("rb") as dump:
             dump.seek(0, os.SEEK_END)

@@ -1,5 +1,6 @@
 """Follows the mark files in one step's folder. The job can put anything there."""
 
+import math
 import os
 import stat
 import time
@@ -36,26 +37,26 @@ class MarkFiles:
         self.dropped = 0
         self._behind = False
 
-    def read(self, everything: bool = False) -> list[Marked]:
-        """New marks, a bounded amount from each file. The oldest comes first."""
+    def read(self, split_at: float = math.inf, everything: bool = False) -> list[Marked]:
+        """New marks, oldest first, a bounded amount from each file. No batch straddles `split_at`."""
         self._list(everything)
         self._behind = False
-        marks: list[Marked] = []
+        batches: list[Marked] = []
         for name, stream in (self._streams if everything else self._followed).items():
             if self.over_limit:
                 break
             try:
                 if os.stat(name, dir_fd=self._folder, follow_symlinks=False).st_size != stream.size:
-                    marks += self._read_stream(name, stream)
+                    batches += self._read_stream(name, stream, split_at)
             except OSError:
                 continue
-        return sorted(marks, key=lambda marked: marked.mark.t)
+        return sorted(batches, key=lambda batch: batch.marks[0].t)
 
-    def read_to_the_end(self) -> list[Marked]:
-        marks, deadline = self.read(everything=True), time.monotonic() + _LONGEST_CATCH_UP
+    def read_to_the_end(self, split_at: float = math.inf) -> list[Marked]:
+        batches, deadline = self.read(split_at, everything=True), time.monotonic() + _LONGEST_CATCH_UP
         while self._behind and time.monotonic() < deadline:
-            marks += self.read(everything=True)
-        return sorted(marks, key=lambda marked: marked.mark.t)
+            batches += self.read(split_at, everything=True)
+        return sorted(batches, key=lambda batch: batch.marks[0].t)
 
     def retire(self, name: str) -> None:
         """Its process has ended: a driver may leave thousands of such files."""
@@ -79,7 +80,7 @@ class MarkFiles:
                 if entry.name.endswith(".marks") and entry.name.isascii() and entry.name not in self._streams:
                     self._streams[entry.name] = self._followed[entry.name] = _Stream()
 
-    def _read_stream(self, name: str, stream: _Stream) -> list[Marked]:
+    def _read_stream(self, name: str, stream: _Stream, split_at: float) -> list[Marked]:
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._folder)
         try:
             if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -93,20 +94,25 @@ class MarkFiles:
         else:
             stream.size = start + len(chunk)
         *lines, unfinished = chunk.split(b"\n")
-        marks = []
+        batches: list[Marked] = []
         for line in lines:
             stream.offset += len(line) + 1
             try:
                 if len(line) > MAX_LINE_BYTES:
                     raise ValueError("too long")
-                marks.append(Marked(self._step, name, stream.offset, _decoder.decode(line)))
+                mark = _decoder.decode(line)
             except (ValueError, RecursionError):  # msgspec's errors included
                 self.dropped += 1
+                continue
+            if not batches or batches[-1].marks[0].t <= split_at < mark.t:
+                batches.append(Marked(self._step, name, stream.offset, []))
+            batches[-1].marks.append(mark)
+            batches[-1].offset = stream.offset
         if len(unfinished) > MAX_LINE_BYTES:
             stream.offset += len(unfinished)
             self.dropped += 1
         self._bytes_read += stream.offset - start
-        return marks
+        return batches
 
     def close(self) -> None:
         os.close(self._folder)

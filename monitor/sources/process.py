@@ -18,7 +18,7 @@ class Stat(NamedTuple):
     state: str
     parent: int
     session: int
-    forked: bool
+    flags: int
     faults: int
     cpu_ticks: int
     reaped_cpu_ticks: int
@@ -36,7 +36,7 @@ class Stat(NamedTuple):
             fields[0].decode(),
             int(fields[1]),
             int(fields[3]),
-            bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
+            int(fields[6]),
             int(fields[7]),
             int(fields[11]) + int(fields[12]),
             int(fields[13]) + int(fields[14]),
@@ -45,6 +45,10 @@ class Stat(NamedTuple):
             int(fields[21]),
             int(fields[49]),
         )
+
+    @property
+    def forked(self) -> bool:
+        return bool(self.flags & _FORKED_WITHOUT_EXEC)
 
     @property
     def dead(self) -> bool:
@@ -64,6 +68,15 @@ def read_stat(pid: int | str) -> Stat | None:
         return None
 
 
+def signal_set(pid: int, name: bytes) -> set[int]:
+    """The signals in one of the masks in its `status`; none if it has gone."""
+    try:
+        mask = int(Path(f"/proc/{pid}/status").read_bytes().partition(b"\n" + name + b":")[2].split()[0], 16)
+    except (OSError, IndexError):
+        return set()
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
 def has_in_environment(pid: int, entry: bytes) -> bool:
     try:
         return entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
@@ -80,6 +93,7 @@ class WatchedProcess:
     def __init__(self, pid: int, parent: "WatchedProcess | None") -> None:
         self.pid = pid
         self._files = OpenFiles(f"/proc/{pid}")
+        self._anonymous = self._shared = self._mapped_files = 0
         try:
             self._raw_stat = self._files.read("stat")
             self.stat = Stat.parse(self._raw_stat)
@@ -94,6 +108,8 @@ class WatchedProcess:
 
     def _read_memory(self) -> bytes:
         status = self._files.read("status")
+        if b"RssAnon:" not in status:  # it is exiting, and is best described by what it last held
+            return status
         self._anonymous = kilobytes(status, b"RssAnon:") + kilobytes(status, b"VmSwap:")
         self._shared = kilobytes(status, b"RssShmem:")
         self._mapped_files = kilobytes(status, b"RssFile:")

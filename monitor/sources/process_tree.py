@@ -138,7 +138,7 @@ class ProcessTree:
             return
         member.size_when_described = process.private
         membership = parse_membership(process.cgroups())
-        if member.name and (stat.dead or membership.memory is None):
+        if member.name and membership.memory in (None, "/"):
             membership = member.membership  # cgroup v1 shows a dying process in the root
         if force or (name, membership) != (member.name, member.membership):
             member.name, member.membership = name, membership

@@ -82,11 +82,12 @@ class Catalog:
                 offsets.pop(record.step, None)
             elif isinstance(record, records.Marked):
                 offsets.get(record.step, {})[record.stream] = record.offset
+                t = max(t, record.marks[-1].t)
             t = max(t, getattr(record, "t", t))
         for step, streams in reversed(offsets.items()) if abandoned else ():
             for marked in self._unread_marks(step, streams):
                 yield marked
-                t = max(t, marked.mark.t)
+                t = max(t, marked.marks[-1].t)
             yield records.Note(_CUT_OFF)
             yield records.StepEnded(t, step, None)
 

@@ -27,8 +27,8 @@ class ChildUsage:
 def take_sample(worker: Worker, before: Readings, now: Readings, since: float, gpu: dict[int, int]) -> None:
     """`before` and `now` hold the worker's processes at the last tick and at this one, begun at `since`."""
     if len(before) > 1 or len(now) > 1:
-        for attempt in worker.attempts[worker.settled :]:
-            _follow_children(worker, attempt, before, now, since)
+        for unsettled in worker.attempts[worker.settled :]:
+            _follow_children(worker, unsettled, before, now, since)
     attempt = worker.attempt
     worker.settled = len(worker.attempts) - (attempt is not None)
     if attempt is None or attempt.start > since:

@@ -51,7 +51,9 @@ class Job:
     def apply(self, record: records.Record) -> None:
         match record:
             case records.Marked():
-                self._apply_mark(record)
+                self.offsets[record.step, record.stream] = record.offset
+                for mark in record.marks:
+                    self._apply_mark(record, mark)
             case records.Sample():
                 self._apply_sample(record)
             case records.ProcessSeen():
@@ -89,9 +91,8 @@ class Job:
     def is_in(self, process: Process, step: Step) -> bool:
         return step in self.steps[process.step].lineage()
 
-    def _apply_mark(self, record: records.Marked) -> None:
-        key, mark = (record.step, record.stream), record.mark
-        self.offsets[key] = record.offset
+    def _apply_mark(self, record: records.Marked, mark: marks.Mark) -> None:
+        key = record.step, record.stream
         self.now = max(self.now, mark.t)
         if worker := self._streams.get(key):
             worker.apply(mark)

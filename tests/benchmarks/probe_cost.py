@@ -1,0 +1,53 @@
+"""CPU time that the probe adds to a trivial test. The goal is at most 0.2 ms.
+
+A shared machine's speed drifts by more than that between two runs, so one pytest process takes turns:
+a block of tests with the probe's hooks registered, then a block without.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+GOAL_SECONDS = 0.0002
+BLOCK, BLOCKS = 50, 400
+CONFTEST = f"""
+import json, time
+
+def pytest_runtestloop(session):
+    plugins, items, seconds = session.config.pluginmanager, session.items, []
+    probe = plugins.get_plugin("civitals-session")
+    for start in range(0, len(items) - 1, {BLOCK}):
+        before = time.process_time()
+        for index in range(start, start + {BLOCK}):
+            session.config.hook.pytest_runtest_protocol(item=items[index], nextitem=items[index + 1])
+        seconds.append((time.process_time() - before) / {BLOCK})
+        plugins.unregister(probe) if plugins.is_registered(probe) else plugins.register(probe)
+    with open("seconds.json", "w") as file:
+        json.dump(seconds, file)
+    return True
+"""
+SUITE = f"import pytest\n@pytest.mark.parametrize('n', range({BLOCK * BLOCKS + 1}))\ndef test_nothing(n): pass\n"
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "conftest.py").write_text(CONFTEST)
+        Path(folder, "test_it.py").write_text(SUITE)
+        ours = {"CIVITALS_DATA_DIR": folder, "CIVITALS_RUNTIME_DIR": folder, "CIVITALS_NO_DISCOVERY": "1"}
+        command = [sys.executable, "-m", "civitals.monitor", "run", "--", sys.executable, "-m", "pytest", "-q"]
+        env = os.environ | ours | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
+        seconds = json.loads(Path(folder, "seconds.json").read_text())
+    probed, bare = seconds[0::2], seconds[1::2]
+    added = statistics.median(one - other for one, other in zip(probed, bare, strict=True))
+    base = statistics.median(bare)
+    print(f"probe: {added * 1e3:.3f} ms of CPU a test, {added / GOAL_SECONDS:.2f} of the goal")
+    print(f"       a trivial test takes {base * 1e3:.3f} ms without it, so {1 + added / base:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

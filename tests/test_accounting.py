@@ -1,0 +1,68 @@
+"""The shares' invariants, over seeded random suites, and the thresholds of a stall."""
+
+import random
+
+import pytest
+
+from civitals.monitor.diagnosis.pace import stall_threshold
+from civitals.monitor.diagnosis.report import diagnose
+from civitals.monitor.diagnosis.shares import Holding, Split
+from civitals.monitor.timeline.spans import family
+from rigs import MIB
+from rigs.records import Script
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_shares_add_up_and_what_was_freed_is_not_blamed(seed):
+    chance, script = random.Random(seed), Script()
+    lent = [size * MIB for size in chance.sample([40, 90, 400, 900], 3)]
+    events = [("leaker", 200 * MIB), *((f"borrows_{size}", size) for size in lent)]
+    events += [(f"noise_{number}", chance.randrange(100_000)) for number in range(100)]
+    chance.shuffle(events)
+    for name, amount in events:
+        script.test(f"t.py::{name}", amount)
+    for size in chance.sample(lent, 3):
+        script.test(f"t.py::frees_{size}", -size)
+    limit = script.memory + 20 * MIB
+    script.refuse("t.py::victim", limit)
+    (finding,) = diagnose(script.end(1)).findings
+    assert sum(finding.shares.values()) == limit
+    assert (finding.cause, finding.contributors[0].name) == ("leak", "t.py::leaker")
+    assert not any("borrows" in each.name for each in finding.contributors)
+
+
+def test_a_leak_that_every_test_shares_singles_nobody_out():
+    script = Script()
+    for number in range(300):
+        script.test(f"t.py::test_{number}", MIB)
+    script.refuse("t.py::victim", script.memory + MIB)
+    (finding,) = diagnose(script.end(1)).findings
+    assert "300 earlier tests each left a little" in finding.summary
+    assert "test_" not in finding.summary + finding.advice
+
+
+@pytest.mark.parametrize(
+    ("shares", "cause", "runner_up"),
+    [
+        ({"leak": 60, "test": 30}, "leak", None),
+        ({"leak": 46, "test": 44}, "leak", "test"),
+        ({"test": 30}, "unknown", None),
+        ({"test": 52, "parallelism": 44}, "parallelism", "test"),
+        ({"test": 80, "parallelism": 15}, "test", None),
+    ],
+)
+def test_cause(shares, cause, runner_up):
+    split = Split([Holding(share, "test", share, amount) for share, amount in shares.items()], 100)
+    assert (split.cause, split.runner_up) == (cause, runner_up)
+
+
+@pytest.mark.parametrize(
+    ("elapsed", "longest", "threshold"),
+    [(3, 0.01, 1), (100, 0.01, 10), (2100, 5, 60), (2100, 100, 300), (2100, 600, 1050), (700, 600, 600)],
+)
+def test_stall_threshold(elapsed, longest, threshold):
+    assert stall_threshold(elapsed, longest) == threshold
+
+
+def test_family():
+    assert family("a[1]/t.py::T::test_x[b]::c[d]") == "a[1]/t.py::T::test_x"

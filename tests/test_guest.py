@@ -1,0 +1,248 @@
+"""Real OOM kills, systemd and Yama, in a QEMU guest. Jobs run as an unprivileged user, each in a unit of its own."""
+
+import gzip
+import itertools
+import json
+
+import pytest
+from pytest import approx
+
+from rigs import DATA, MIB, guest
+from rigs.product import Report, series
+
+pytestmark = pytest.mark.slow
+
+LIMIT_MIB = 256
+ROOM_MIB = 205  # what `run` and pytest leave of it
+PYTEST = "python3 -m pytest -q --tb=no --assert=plain"
+_numbers = itertools.count()
+
+
+class Machine:
+    def __init__(self, shell, version, update_recordings):
+        self.sh, self.read, self.version = shell.sh, shell.read, version
+        self._update_recordings = update_recordings
+
+    def start(self, command, *, flags="", unit="-p OOMPolicy=continue", limit=LIMIT_MIB, user="ci", daemon=False):
+        job = Job(self, f"job{next(_numbers)}", user)
+        self.sh(
+            f"install -d -o {user} {job.folder}\n"
+            f"systemd-run -q -u {job.unit} --uid={user} --working-directory=/opt/scenarios "
+            f"{f'-p MemoryMax={limit}M' if limit else ''} -p StandardOutput=file:{job.folder}/log "
+            f"-E CIVITALS_DATA_DIR={job.folder} {'' if daemon else f'-E CIVITALS_RUNTIME_DIR={job.folder}'} "
+            f"-E SCENARIO_ROOM_MIB={ROOM_MIB} -E SCENARIO_READY={job.folder}/ready {unit} "
+            f"civitals run --json {job.folder}/report.json {flags} -- {command}"
+        )
+        return job
+
+    def run(self, command, **options):
+        return self.start(command, **options).finish()
+
+    def wait_for(self, condition):
+        self.sh(f"for _ in $(seq 900); do if {condition}; then exit 0; fi; sleep 0.2; done; exit 1")
+
+    def keep(self, name, path):
+        """For test_recordings.py."""
+        if self._update_recordings:
+            (DATA / "recordings").mkdir(parents=True, exist_ok=True)
+            file = DATA / "recordings" / f"{name}-cgroup-v{self.version}.sqlite.gz"
+            file.write_bytes(gzip.compress(self.read(path), mtime=0))
+
+
+class Job:
+    def __init__(self, machine, unit, user):
+        self.machine, self.unit, self.user, self.folder = machine, unit, user, f"/var/tmp/{unit}"
+
+    def ready(self):
+        self.machine.wait_for(f"[ -s {self.folder}/ready ]")
+        return int(self.machine.sh(f"cat {self.folder}/ready"))
+
+    def finish(self):
+        self.machine.wait_for(f"[ ! -L /run/systemd/units/invocation:{self.unit}.service ]")
+        self.log = self.machine.sh(f"cat {self.folder}/log")
+        print(self.log)
+        return self
+
+    def civitals(self, words):
+        return self.machine.sh(f"runuser -u {self.user} -- env CIVITALS_DATA_DIR={self.folder} civitals {words}")
+
+    @property
+    def report(self):
+        return Report(json.loads(self.machine.read(f"{self.folder}/report.json")))
+
+    def kept_as(self, name):
+        self.machine.keep(name, f"{self.folder}/jobs/*/recording.sqlite")
+        return self.report
+
+
+def _machine(version, request, tmp_path_factory):
+    with guest.boot(tmp_path_factory.mktemp("guest"), version) as shell:
+        yield Machine(shell, version, request.config.getoption("--update-recordings"))
+
+
+@pytest.fixture(scope="module")
+def v2(request, tmp_path_factory):
+    yield from _machine(2, request, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def v1(request, tmp_path_factory):
+    yield from _machine(1, request, tmp_path_factory)
+
+
+@pytest.fixture(params=["v2", "v1"])
+def machine(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_one_test_needs_too_much(machine):
+    job = machine.run(f"{PYTEST} m1_greedy.py")
+    report = job.kept_as("m1")
+    assert report.verdicts == [("oom_kill", "test", "test_greedy")]
+    assert (report["job"]["exit_code"], report["job"]["memory_limit_bytes"]) == (137, LIMIT_MIB * MIB)
+    assert "CAP_SYSLOG" in report["sources"]["kernel_log"]
+    assert "oom_kill/test in m1_greedy.py::test_greedy" in job.log
+
+
+def test_an_earlier_test_kept_its_memory(machine):
+    report = machine.run(f"{PYTEST} m2_leak.py").kept_as("m2")
+    assert report.verdicts == [("oom_kill", "leak", "test_victim")]
+    assert report.contributors[0] == "test_leaker"
+    assert report.finding["contributors"][0]["amount"] == approx(0.7 * ROOM_MIB * MIB, rel=0.05)
+    assert sum(report.finding["shares"].values()) == approx(LIMIT_MIB * MIB, rel=0.001)
+
+
+def test_the_limit_is_on_an_ancestor_and_root_reads_the_kernel_log(machine):
+    machine.sh(f"systemctl set-property --runtime limited.slice MemoryMax={LIMIT_MIB}M")
+    options = {"limit": None, "user": "root", "unit": "--slice=limited.slice -p OOMPolicy=continue"}
+    report = machine.run(f"{PYTEST} m4_fixture.py", **options).kept_as("m4")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "fixture", "test_victim")], "graph")
+    assert any(line.startswith("kernel log: killed python3") for line in report.finding["evidence"])
+    assert "the limit is on cgroup /limited.slice" in report.finding["evidence"]
+
+
+def test_workers_that_fit_alone(v2):
+    command = f"env SCENARIO_ROOM_MIB=260 {PYTEST} m7_workers.py -n 2 --max-worker-restart=0"
+    report = v2.run(command, limit=384).kept_as("m7")
+    assert [verdict[:2] for verdict in report.verdicts] == [("oom_kill", "parallelism")]
+
+
+def test_a_child_is_killed_and_systemd_stops_the_unit(v2):
+    report = v2.run(f"{PYTEST} m9_child.py", unit="-p OOMPolicy=stop").kept_as("m9")
+    assert report.verdicts == [("oom_kill", "test", "test_converter")]
+    assert any("OOMPolicy" in line for line in report.finding["evidence"])
+
+
+def test_the_whole_machine_runs_out(v2):
+    report = v2.run(f"env SCENARIO_ROOM_MIB=850 {PYTEST} m2_leak.py -k 'leaker or victim'", limit=None).kept_as("host")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+    assert "the machine's" in report.finding["summary"]
+
+
+def test_the_whole_group_is_killed_with_no_daemon(v2):
+    job = v2.run(f"{PYTEST} m12_slow_leak.py", unit="-p OOMPolicy=kill")
+    last_line = [line for line in job.log.splitlines() if "civitals:" in line][-1]
+    assert "running: m12_slow_leak.py::test_victim; largest holder: m12_slow_leak.py::test_leaker" in last_line
+    report = Report(json.loads(job.civitals("report --format json")))
+    assert (report["job"]["status"], report.tests["test_victim"]["outcome"]) == ("lost", "unfinished")
+
+
+def test_the_whole_group_is_killed_and_a_daemon_outside_says_why(v2):
+    v2.sh(
+        "systemd-run -q -u agent --uid=civitals -p RuntimeDirectory=civitals -p StateDirectory=civitals "
+        "-E CIVITALS_DATA_DIR=/var/lib/civitals civitals agent"
+    )
+    try:
+        v2.wait_for("[ -S /run/civitals/agent.sock ]")
+        job = v2.run(f"{PYTEST} m12_slow_leak.py", unit="-p OOMPolicy=kill", daemon=True)
+        v2.wait_for("journalctl -u agent | grep -q 'more: civitals report'")
+        report = Report(json.loads(job.civitals("report --format json")))
+        v2.keep("m12", "/var/lib/civitals/jobs/*/recording.sqlite")
+        assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+        scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:10946/metrics').read().decode())"
+        (found,) = series(v2.sh(f'python3 -c "{scrape}"'), "civitals_finding_timestamp_seconds", kind="oom_kill")
+        assert found.labels["contributor"] == "m12_slow_leak.py::test_leaker"
+        assert v2.sh("runuser -u nobody -- env CIVITALS_DATA_DIR=/nonexistent civitals jobs --format json") == "[]\n"
+    finally:
+        v2.sh("systemctl stop agent")
+
+
+@pytest.mark.parametrize("user", ["ci", "root"])
+def test_a_stray_kill_while_another_cgroup_has_an_oom(v2, user):
+    job = v2.start(f"{PYTEST} f1_stray_kill.py", user=user)
+    pid = job.ready()
+    hog = "python3 -c 'bytes([1]) * (200 << 20)'"
+    v2.sh(f"systemd-run -q --scope -p MemoryMax=32M {hog} || kill -KILL {pid}")
+    assert job.finish().kept_as(f"f1-{user}").verdicts == [("killed", "signal", "test_bystander")]
+
+
+def test_a_neighbour_in_the_same_cgroup_is_killed_during_a_plain_failure(v2):
+    job = v2.start(f"{PYTEST} f1_stray_kill.py")
+    pid = job.ready()
+    hog = "python3 -c 'import props; props.grow(2, pause=0.01)'"
+    procs = f"/sys/fs/cgroup/system.slice/{job.unit}.service/cgroup.procs"
+    v2.sh(f"cd /opt/scenarios; (echo $BASHPID > {procs}; exec {hog}) || kill -INT {pid}")
+    assert job.finish().kept_as("neighbour-killed")["findings"] == []
+
+
+def test_an_oom_kill_on_purpose(v2):
+    report = v2.run(f"env SCENARIO_HAS_LIMIT=1 SCENARIO_ALSO_FAIL=1 {PYTEST} f4_on_purpose.py").kept_as("f4")
+    assert (report["job"]["status"], report.verdicts) == ("failed", [])
+    assert [(each["kind"], each["severity"]) for each in report["findings"]] == [("oom_kill", "warning")]
+
+
+def test_page_cache_at_the_limit(machine):
+    job = machine.run(f"env SCENARIO_ROOM_MIB=100 {PYTEST} f5_page_cache.py", limit=128)
+    report = job.kept_as("f5")
+    assert (report["job"]["status"], report["findings"]) == ("passed", [])
+    assert report["job"]["peak_memory_bytes"] < 64 * MIB
+    assert "memory is at" not in job.log
+
+
+def stall(machine, selection):
+    job = machine.start(f"{PYTEST} t1_deadlock.py -k '{selection}'", unit="-p KillMode=mixed")
+    job.ready()
+    return job
+
+
+def test_py_spy_is_let_past_yama(v2):
+    """A stall is dumped while it lasts, so the stack is there when SIGTERM reaches everyone at once."""
+    job = stall(v2, "quick or fork")
+    v2.wait_for(f"grep -qs take_twice {job.folder}/jobs/*/recording.sqlite*")
+    v2.sh(f"systemctl kill {job.unit}")
+    report = job.finish().kept_as("t1")
+    assert report.verdicts == [("interrupted", "blocked", "test_deadlock_in_fork")]
+    assert report.finding["stack"].count("thread MainThread") == 2  # only py-spy knows a thread's name
+    assert "at take_twice (t1_deadlock.py:" in report.finding["stack"]
+
+
+def test_faulthandler_steps_in_where_tracing_is_forbidden(v2):
+    v2.sh("sysctl -q kernel.yama.ptrace_scope=2")
+    try:
+        job = stall(v2, "not fork")
+        v2.sh(f"systemctl stop {job.unit}")
+        assert "at take_twice (t1_deadlock.py:" in job.finish().report.finding["stack"]
+    finally:
+        v2.sh("sysctl -q kernel.yama.ptrace_scope=1")
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_full_data_folder(v2, when):
+    folder = f"/mnt/{when}"
+    v2.sh(f"mkdir {folder}; mount -t tmpfs -o size=16M,mode=1777 none {folder}")
+    fill = f"head -c 20M /dev/zero > {folder}/filler"
+    if when == "before":
+        v2.sh(fill, check=False)
+    source = f"import os\ndef test_a(): os.system({fill!r})\n" + "".join(f"def test_{n}(): pass\n" for n in range(40))
+    v2.sh(f"cat > /opt/test_{when}.py <<'END'\n{source}def test_z(): assert 0\nEND")
+    job = v2.run(f"{PYTEST} -p no:cacheprovider /opt/test_{when}.py", unit=f"-E CIVITALS_DATA_DIR={folder}")
+    assert "1 failed, 41 passed" in job.log
+    assert "could not be saved" in job.log or "disk was full" in job.log
+    assert (job.report["job"]["exit_code"], job.report["findings"]) == (1, [])
+
+
+def test_an_orphan_belongs_to_its_job(v2):
+    hold = "python3 -c 'import props; held = props.block(0.5); props.hang(1)'"
+    wait = "until [ -s \\$SCENARIO_READY ]; do sleep 0.2; done"
+    report = v2.run(f'sh -c "({hold} &); {wait}"').report
+    assert report["job"]["peak_memory_bytes"] > 0.5 * ROOM_MIB * MIB

@@ -1,0 +1,56 @@
+"""What an agent shows stays bounded, and stays long enough for a scraper to see it."""
+
+from civitals.exporters.prometheus import StatusCollector
+from civitals.monitor.agent.board import Board, RollingPeak
+from civitals.monitor.diagnosis.report import diagnose
+from civitals.monitor.model.status import AgentStatus
+from rigs import MIB
+from rigs.records import Script
+
+
+def scrape(board, now):
+    status = AgentStatus(None, None, [], board.jobs(now), board.findings(now), board.finding_counts, {}, 0, 0, 0)
+    return [sample for family in StatusCollector(lambda: status).collect() for sample in family.samples]
+
+
+def run_job(board, number, now):
+    script = Script(f"job-{number}", f"name-{number}", now)
+    board.add(script.job, now)
+    for case in range(50):
+        script.test(f"t.py::test_{number}[{case}{'x' * 900}]", keeps=(case + 1) * MIB)
+    script.refuse(f"t.py::victim_{number}", script.memory)
+    board.finish(script.job, diagnose(script.end(1)), now)
+
+
+def test_ever_new_jobs_and_tests_stay_within_2000_series():
+    board = Board()
+    for number in range(200):
+        run_job(board, number, 1.0)
+    samples = scrape(board, 2.0)
+    assert len(samples) <= 2000
+    assert max(len(value) for sample in samples for value in sample.labels.values()) <= 300
+    assert sum(sample.value for sample in samples if sample.name == "civitals_findings_total") == 200
+    assert not any({"job", "instance"} & sample.labels.keys() for sample in samples)
+
+
+def test_a_finished_job_stays_five_minutes_and_its_finding_an_hour():
+    board = Board()
+    run_job(board, 0, 1.0)
+
+    def shown(now):
+        names = {sample.name for sample in scrape(board, now)}
+        return "civitals_job_status" in names, "civitals_finding_timestamp_seconds" in names
+
+    assert [shown(now) for now in (300, 302, 3600, 3602)] == [
+        (True, True),
+        (False, True),
+        (False, True),
+        (False, False),
+    ]
+
+
+def test_a_spike_stays_for_75_seconds():
+    peak = RollingPeak()
+    peak.add(100.5, 900)
+    peak.add(150, 10)
+    assert [peak.value(now) for now in (175, 177, 300)] == [900, 10, None]

@@ -1,0 +1,53 @@
+"""Diagnosis of real kernel kills, from recordings that the guest made (`--slow --update-recordings`)."""
+
+import gzip
+import json
+
+import pytest
+
+from civitals.exporters import json_report, terminal
+from civitals.monitor.store.catalog import report_of
+from rigs import DATA
+from rigs.product import Report
+
+# The errors, and the first finding's first contributor.
+EXPECTED = {
+    "m1": ([("oom_kill", "test", "test_greedy")], "test_greedy"),
+    "m2": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "m4": ([("oom_kill", "fixture", "test_victim")], "graph"),
+    "m9": ([("oom_kill", "test", "test_converter")], "test_converter"),
+    "m12": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "host": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "t1": ([("interrupted", "blocked", "test_deadlock_in_fork")], "test_deadlock_in_fork"),
+    "f1-ci": ([("killed", "signal", "test_bystander")], None),
+    "f1-root": ([("killed", "signal", "test_bystander")], None),
+    "f4": ([], None),
+    "f5": ([], None),
+    "neighbour-killed": ([], None),
+}
+
+
+def replay(packed, tmp_path):
+    (tmp_path / "recording").write_bytes(gzip.decompress(packed.read_bytes()))
+    report = report_of(tmp_path / "recording")
+    return Report(json.loads(json_report.encode(report))), terminal.full_report(report)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_verdict(name, tmp_path):
+    verdicts, contributor = EXPECTED[name]
+    recordings = sorted(DATA.glob(f"recordings/{name}-cgroup-v?.sqlite.gz"))
+    assert recordings
+    for packed in recordings:
+        report, text = replay(packed, tmp_path)
+        assert report.verdicts == verdicts
+        assert text.count("ERROR") == len(verdicts)
+        if contributor:
+            assert report.contributors[0] == contributor
+
+
+def test_workers_that_fit_alone_are_both_named(tmp_path):
+    report, _ = replay(DATA / "recordings/m7-cgroup-v2.sqlite.gz", tmp_path)
+    ((kind, cause, victim),) = report.verdicts
+    assert (kind, cause) == ("oom_kill", "parallelism")
+    assert {victim, report.contributors[0].rstrip(")")} == {"test_model[0]", "test_model[1]"}
