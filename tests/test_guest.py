@@ -171,7 +171,7 @@ def test_the_whole_group_is_killed_and_a_daemon_outside_says_why(v2):
 def test_a_stray_kill_while_another_cgroup_has_an_oom(v2, user):
     job = v2.start(f"{PYTEST} f1_stray_kill.py", user=user)
     pid = job.ready()
-    hog = "python3 -c 'bytes([1]) * (200 << 20)'"
+    hog = "choom -n 0 -- python3 -c 'bytes([1]) * (200 << 20)'"
     v2.sh(f"systemd-run -q --scope -p MemoryMax=32M {hog} || kill -KILL {pid}")
     assert job.finish().kept_as(f"f1-{user}").verdicts == [("killed", "signal", "test_bystander")]
 
@@ -179,7 +179,7 @@ def test_a_stray_kill_while_another_cgroup_has_an_oom(v2, user):
 def test_a_neighbour_in_the_same_cgroup_is_killed_during_a_plain_failure(v2):
     job = v2.start(f"{PYTEST} f1_stray_kill.py")
     pid = job.ready()
-    hog = "python3 -c 'import props; props.grow(2, pause=0.01)'"
+    hog = "choom -n 0 -- python3 -c 'import props; props.grow(2, pause=0.01)'"
     procs = f"/sys/fs/cgroup/system.slice/{job.unit}.service/cgroup.procs"
     v2.sh(f"cd /opt/scenarios; (echo $BASHPID > {procs}; exec {hog}) || kill -INT {pid}")
     assert job.finish().kept_as("neighbour-killed")["findings"] == []

@@ -132,7 +132,7 @@ def test_tests_that_close_or_use_up_descriptors(civitals):
     )
     report = same_as_bare(civitals, *PYTEST, "-s", "-p", "no:faulthandler", "-p", "no:logging")
     assert [test["outcome"] for test in report["tests"]] == ["passed"] * 5
-    assert report.tests["test_with_none_left"]["retained_memory_bytes"] is None
+    assert report.tests["test_with_none_left"]["peak_memory_bytes"] > 10 * MIB
 
 
 def test_a_forked_child_neither_reports_nor_resets_its_parents_peak(civitals):

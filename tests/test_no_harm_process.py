@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from civitals.monitor.sources.process import read_stat
 from rigs import wait_for
 from rigs.product import COMMAND, PYTEST
 
@@ -183,10 +184,13 @@ def test_a_terminal_is_inherited_and_ctrl_c_arrives_once(civitals):
 
 
 def test_pdb(civitals):
-    civitals.write("test_it.py", "def test_it():\n answer = 6 * 7\n breakpoint()\n assert answer")
+    civitals.write(
+        "test_it.py", "import os\ndef test_it():\n os.system('echo $PPID > ready')\n answer = 42\n breakpoint()\n pass"
+    )
     terminal = Terminal(civitals, *PYTEST)
     for keys, reply in ((b"p answer\n", b"42"), (b"\x03", b"KeyboardInterrupt"), (b"continue\n", b"1 passed")):
         terminal.expect(b"(Pdb) ")
+        wait_for(lambda: read_stat(civitals.wait_until_ready()).state == "S")  # readline can miss an earlier Ctrl-C
         terminal.type(keys)
         terminal.expect(reply)
     terminal.expect(b"civitals: ")

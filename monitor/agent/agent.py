@@ -194,7 +194,7 @@ class Agent:
             return AgentStatus(
                 host=self._last_host,
                 recent_peak_host_memory=self._host_peak.value(now),
-                gpus=self._health.read("nvidia", self._nvidia.read) or [],
+                gpus=poll.devices if (poll := self._health.read("nvidia", self._nvidia.read)) else [],
                 jobs=copy.deepcopy(self._board.jobs(now)),
                 findings=self._board.findings(now),
                 finding_counts=dict(self._board.finding_counts),

@@ -8,8 +8,9 @@ from civitals.monitor.timeline.steps import Step
 
 _FIRST_HEADROOM = {True: 0.2, False: 0.1}  # of a cgroup's limit, and of the machine
 _LAST_HEADROOM = 0.02
-_LOOK_AHEAD_TICKS = 3
-_MAX_LINES = 12
+_LOOK_AHEAD_TICKS = 2
+_LINES_AT_ONCE = 8
+_SECONDS_A_LINE = 30.0  # after those
 _STALL_SECONDS = 20.0
 
 
@@ -22,8 +23,8 @@ class MemoryAlarm:
         self._lines = 0
 
     def check(self, job: Job) -> NearLimit | None:
-        limit = tightest_limit(job.history.latest) if self._lines < _MAX_LINES else None
-        if limit is None:
+        limit = tightest_limit(job.history.latest)
+        if limit is None or self._lines >= _LINES_AT_ONCE + (job.now - job.started.t) / _SECONDS_A_LINE:
             return None
         growth = 0 if self._last_used is None else max(0, limit.used - self._last_used)
         first_reading, self._last_used = self._last_used is None, limit.used
@@ -32,7 +33,7 @@ class MemoryAlarm:
         if headroom > 1.5 * first and not growth:
             self._next_headroom = None
         if self._next_headroom is None:
-            racing = headroom < 0.6 and limit.headroom < _LOOK_AHEAD_TICKS * growth
+            racing = headroom < 0.5 and limit.headroom < _LOOK_AHEAD_TICKS * growth
             due = headroom <= first or racing
         else:
             due = headroom <= self._next_headroom and self._next_headroom >= _LAST_HEADROOM
@@ -40,7 +41,7 @@ class MemoryAlarm:
             return None
         self._next_headroom = headroom / 2
         self._lines += 1
-        return NearLimit(near_limit_line(job, limit))
+        return NearLimit(near_limit_line(job, limit, racing=headroom > first))
 
 
 class StallAlarm:

@@ -10,7 +10,7 @@ from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.model import records
 from civitals.monitor.model.messages import Begin, Notice
-from civitals.monitor.model.readings import CgroupReading, GpuReading, HostReading
+from civitals.monitor.model.readings import CgroupReading, GpuPoll, HostReading
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.sources.cgroups import CgroupSource
 from civitals.monitor.sources.mark_files import MarkFiles
@@ -22,7 +22,7 @@ class MachineReadings(NamedTuple):
     """What all jobs share in one tick."""
 
     host: HostReading | None
-    gpus: list[GpuReading] | None
+    gpus: GpuPoll | None
     kills: list[records.KernelKill]
     problems: dict[str, str | None]
 
@@ -49,7 +49,7 @@ class WatchedJob:
         self._sample = records.Sample(0.0, 0.0)
         self._seen: list[records.ProcessSeen] = []
         self._last_cgroups: list[CgroupReading] | None = None
-        self._last_gpus: list[GpuReading] | None = None
+        self._last_gpus: GpuPoll | None = None
         self._left_by_last_agent = set(self.job.live)
 
     def begin_step(self, begin: Begin, run_pid: int, marks_folder: int, notify: Callable[[Notice], None]) -> None:
@@ -92,8 +92,11 @@ class WatchedJob:
         """The second half. Marks are read last, so that none of a dead process's is missed."""
         sample, add = self._sample, self.journal.add
         sample.host = machine.host
-        if machine.gpus != self._last_gpus:
-            sample.gpus, self._last_gpus = machine.gpus or [], machine.gpus
+        poll, last = machine.gpus, self._last_gpus
+        if poll is not last:
+            self._last_gpus, sample.gpus_polled = poll, (poll.since, poll.t) if poll else None
+            if not (poll and last and poll.devices == last.devices):
+                sample.gpus = poll.devices if poll else []
         marks = self.health.read("marks", lambda: self._read_marks(ending)) or []
         earlier = [each for each in marks if each.marks[0].t <= sample.t]
         later = [each for each in marks if each.marks[0].t > sample.t]

@@ -20,7 +20,7 @@ _HOLDER_PHRASES = {
 }
 
 
-def near_limit_line(job: Job, limit: Limit) -> str:
+def near_limit_line(job: Job, limit: Limit, racing: bool) -> str:
     """If the kernel is about to kill `run` along with the tests, this is all that the log will show."""
     snapshot = job.history.latest
     sizes = sizes_of({each: reading for each, reading in snapshot.processes.items() if limit.covers(each)})
@@ -33,7 +33,7 @@ def near_limit_line(job: Job, limit: Limit) -> str:
     largest = max(holders, key=lambda pair: pair[0].amount or 0, default=None)
     running = [victim for worker in workers if (victim := worker.activity_at(snapshot.t).victim)]
     whose = f"the {size(limit.size)} limit" if limit.cgroup else f"the machine's {size(limit.size)}"
-    line = f"memory is at {limit.used / limit.size:.0%} of {whose}"
+    line = f"memory is at {limit.used / limit.size:.0%} of {whose}" + (" and rising fast" if racing else "")
     if running:
         line += "; running: " + ", ".join(running[:4]) + (f" and {len(running) - 4} more" if running[4:] else "")
     if largest:

@@ -62,3 +62,11 @@ class GpuReading(Struct, frozen=True, omit_defaults=True):
     memory_used: int | None = None
     utilization: float | None = None
     processes: dict[int, int | None] | None = None  # memory by pid
+
+
+class GpuPoll(Struct, frozen=True):
+    """The driver is asked on a thread of its own, at moments of its own."""
+
+    since: float
+    t: float
+    devices: list[GpuReading]

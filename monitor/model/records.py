@@ -102,6 +102,7 @@ class Sample(_Record, tag="sample"):
     cpu_quota: CpuQuota | None = None
     host: HostReading | None = None
     gpus: list[GpuReading] | None = None
+    gpus_polled: tuple[float, float] | None = None  # from when to when, if they were since the last tick
 
 
 class KernelKill(_Record, tag="kernel_kill"):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from civitals.monitor.model.readings import GpuReading
+from civitals.monitor.model.readings import GpuPoll, GpuReading
 from civitals.monitor.sources import Unavailable
 
 POLL_INTERVAL = 0.25  # faster polling can stall the workload on a driver-wide lock
@@ -17,12 +17,12 @@ _HUNG_AFTER = 5.0
 class NvidiaSource:
     def __init__(self) -> None:
         self._wanted = threading.Event()
-        self._latest: list[GpuReading] = []
+        self._latest = GpuPoll(0.0, 0.0, [])
         self._problem: str | None = "the NVIDIA driver has not answered yet"
         self._asked_at: float | None = None
         threading.Thread(target=self._poll, name="nvml", daemon=True).start()
 
-    def read(self) -> list[GpuReading]:
+    def read(self) -> GpuPoll:
         """The latest readings, at once. Calling it is what keeps them fresh."""
         if not self._wanted.is_set():
             self._wanted.set()
@@ -43,13 +43,14 @@ class NvidiaSource:
 
         initialised = False
         while True:
-            self._asked_at = time.monotonic()
+            self._asked_at = since = time.monotonic()
             try:
                 if not initialised:
                     pynvml.nvmlInit()
                     initialised = True
-                self._latest = _read_devices(pynvml)
-                self._problem = None if self._latest else "no NVIDIA GPU"
+                devices = _read_devices(pynvml)
+                self._latest = GpuPoll(round(since, 6), round(time.monotonic(), 6), devices)
+                self._problem = None if devices else "no NVIDIA GPU"
             except pynvml.NVMLError as error:
                 self._problem = f"NVML: {error}"
             self._asked_at = None

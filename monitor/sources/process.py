@@ -2,6 +2,7 @@
 
 import os
 import time
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
 
 _FORKED_WITHOUT_EXEC = 0x40
 _PAGE_BYTES = 4096
+_RESIZE_PAGES = 64
+_ESSENTIAL_FIELDS = itemgetter(0, 1, 6, 11, 12, 13, 14, 17)  # state, parent, flags, CPU times, threads
 
 
 class Stat(NamedTuple):
@@ -19,7 +22,6 @@ class Stat(NamedTuple):
     parent: int
     session: int
     flags: int
-    faults: int
     cpu_ticks: int
     reaped_cpu_ticks: int
     threads: int
@@ -37,7 +39,6 @@ class Stat(NamedTuple):
             int(fields[1]),
             int(fields[3]),
             int(fields[6]),
-            int(fields[7]),
             int(fields[11]) + int(fields[12]),
             int(fields[13]) + int(fields[14]),
             int(fields[17]),
@@ -93,7 +94,9 @@ class WatchedProcess:
     def __init__(self, pid: int, parent: "WatchedProcess | None") -> None:
         self.pid = pid
         self._files = OpenFiles(f"/proc/{pid}")
-        self._anonymous = self._shared = self._mapped_files = 0
+        self._anonymous = self._shared = self._mapped_files = self._resident_pages = 0
+        self._essentials: object = None
+        self._faults = b"0"
         try:
             self._raw_stat = self._files.read("stat")
             self.stat = Stat.parse(self._raw_stat)
@@ -108,6 +111,7 @@ class WatchedProcess:
 
     def _read_memory(self) -> bytes:
         status = self._files.read("status")
+        self._resident_pages = self.stat.resident_pages
         if b"RssAnon:" not in status:  # it is exiting, and is best described by what it last held
             return status
         self._anonymous = kilobytes(status, b"RssAnon:") + kilobytes(status, b"VmSwap:")
@@ -116,12 +120,19 @@ class WatchedProcess:
         return status
 
     def refresh(self) -> bool:
-        """Whether anything changed. An idle process costs one read."""
+        """Whether its reading changed. This is most of a tick's cost, so each step is taken only if needed."""
         raw = self._files.read("stat")
         if raw == self._raw_stat:
             return False
-        before, self._raw_stat, self.stat = self.stat, raw, Stat.parse(raw)
-        if (self.stat.resident_pages, self.stat.faults) != (before.resident_pages, before.faults):
+        self._raw_stat = raw
+        head, _, tail = raw.rpartition(b")")
+        fields = tail.split(None, 22)
+        self._faults, essentials = fields[7], (head, _ESSENTIAL_FIELDS(fields))
+        resized = abs(int(fields[21]) - self._resident_pages) >= _RESIZE_PAGES
+        if essentials == self._essentials and not resized:
+            return False
+        self._essentials, self.stat = essentials, Stat.parse(raw)
+        if resized:
             self._read_memory()
         if not self.stat.forked:
             self._inherited = 0
@@ -145,11 +156,11 @@ class WatchedProcess:
         if self._measured_at is None:
             return True
         faults, parent = self._measured_at
-        return (self.stat.faults - faults) * _PAGE_BYTES > 4 * MIB or parent != self.stat.parent
+        return (int(self._faults) - faults) * _PAGE_BYTES > 4 * MIB or parent != self.stat.parent
 
     def measure_sharing(self) -> None:
         """Walks the page tables: about 10 ms per GiB."""
-        self._measured_at = self.stat.faults, self.stat.parent
+        self._measured_at = int(self._faults), self.stat.parent
         rollup = self._files.read_optional("smaps_rollup")  # refused for another user's process
         if rollup:
             private = kilobytes(rollup, b"Private_Dirty:")

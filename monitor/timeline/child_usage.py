@@ -24,7 +24,7 @@ class ChildUsage:
     cpu: dict[Process, tuple[float, float]] = field(default_factory=dict)  # at the start, and the latest
 
 
-def take_sample(worker: Worker, before: Readings, now: Readings, since: float, gpu: dict[int, int]) -> None:
+def take_sample(worker: Worker, before: Readings, now: Readings, since: float) -> None:
     """`before` and `now` hold the worker's processes at the last tick and at this one, begun at `since`."""
     if len(before) > 1 or len(now) > 1:
         for unsettled in worker.attempts[worker.settled :]:
@@ -38,8 +38,14 @@ def take_sample(worker: Worker, before: Readings, now: Readings, since: float, g
         if process.local_pid == (attempt.forked_pid or worker.header.pid):
             attempt.sampled_mapped_files = max(attempt.sampled_mapped_files, reading.mapped_files)
             attempt.sampled_cpu_seconds = reading.cpu_seconds
-    if held := [gpu[process.pid] for process in now if process.pid in gpu]:
-        attempt.gpu_peak = max(attempt.gpu_peak or 0, sum(held))
+
+
+def take_gpu_sample(worker: Worker, now: Readings, held_by_pid: dict[int, int], since: float, t: float) -> None:
+    """It counts only for an attempt that lasted through the whole poll."""
+    held = [held_by_pid[process.pid] for process in now if process.pid in held_by_pid]
+    for attempt in worker.attempts_between(t, t) if held else ():
+        if attempt.start <= since:
+            attempt.gpu_peak = max(attempt.gpu_peak or 0, sum(held))
 
 
 def _follow_children(worker: Worker, attempt: Attempt, before: Readings, now: Readings, since: float) -> None:

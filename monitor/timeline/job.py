@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from civitals.monitor.model import marks, records
 from civitals.monitor.model.readings import CpuQuota, GpuReading
-from civitals.monitor.timeline.child_usage import Readings, take_sample
+from civitals.monitor.timeline.child_usage import Readings, take_gpu_sample, take_sample
 from civitals.monitor.timeline.oom_events import OomEvents
 from civitals.monitor.timeline.processes import History, Process, Snapshot, is_within, memory_of
 from civitals.monitor.timeline.steps import Step
@@ -31,6 +31,7 @@ class Job:
         self.gpu_memory: int | None = None
         self.gpu_peak: int | None = None
         self._gpus: list[GpuReading] = []
+        self._look_again = False
         self._arrivals: list[Process] = []
         self._streams: dict[tuple[str, str], Worker | None] = {}  # `None` for a session inside a test
         self._workers_by_process: dict[tuple[int, int], Worker] = {}
@@ -169,8 +170,15 @@ class Job:
         self.cpu_quota = sample.cpu_quota or self.cpu_quota
         self._gpus = self._gpus if sample.gpus is None else sample.gpus
         gpu = self._gpu_memory_by_pid()
-        self._sample_workers(snapshot, sample.since, gpu)
-        self._update_totals(snapshot, gpu)
+        # A second look settles a test that began while the first was being taken.
+        changed = bool(sample.processes or sample.gone or self._active or sample.cgroups or sample.gpus is not None)
+        if changed or self._look_again:
+            self._sample_workers(snapshot, sample.since)
+            self._update_totals(snapshot, gpu)
+        self._look_again = changed
+        if sample.gpus_polled:
+            for worker, readings in self._by_worker.items():
+                take_gpu_sample(worker, readings, gpu, *sample.gpus_polled)
 
     def _gpu_memory_by_pid(self) -> dict[int, int]:
         held: dict[int, int] = {}
@@ -180,13 +188,13 @@ class Job:
                     held[pid] = held.get(pid, 0) + amount
         return held
 
-    def _sample_workers(self, snapshot: Snapshot, since: float, gpu: dict[int, int]) -> None:
+    def _sample_workers(self, snapshot: Snapshot, since: float) -> None:
         by_worker: dict[Worker, Readings] = {}
         for process, reading in snapshot.processes.items():
             if process.worker:
                 by_worker.setdefault(process.worker, {})[process] = reading
         for worker in {**self._active, **by_worker}:
-            take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since, gpu)
+            take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since)
         self._by_worker, self._active = by_worker, {}
 
     def _update_totals(self, snapshot: Snapshot, gpu: dict[int, int]) -> None:

@@ -43,8 +43,7 @@ def boot(folder, cgroup_version):
     ours, theirs = socket.socketpair()
     ours.settimeout(400)
     command = [
-        # One CPU: with two, QEMU 7.2's emulation now and then freezes the guest.
-        *(qemu, "-accel", "tcg", "-m", "1024", "-smp", "1", "-nic", "none", "-display", "none", "-no-reboot"),
+        *(qemu, "-accel", "tcg", "-m", "1024", "-smp", "2", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", image / "vmlinuz", "-append", kernel_options),
         *("-drive", f"file={image / 'disk.img'},format=raw,if=none,id=disk,snapshot=on"),
         *("-drive", f"file={folder / 'checkout.tar'},format=raw,if=none,id=checkout"),

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
+from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RUSAGE_CHILDREN, getrlimit, getrusage
 
 from . import libc
-from .system import Real, read_file
-
-try:
-    from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RUSAGE_CHILDREN, getrlimit, getrusage
-except ImportError:
-    pass  # Windows, where reading /proc fails before any of them is used
+from .system import KeptFile, Real, read_file
 
 MIB = 1 << 20
+_LEVEL_KILOBYTES = 256  # the kernel's counters are no more exact than this
 _STATUS = re.compile(
     rb"VmSize:\s*(\d+).*?VmHWM:\s*(\d+).*?RssAnon:\s*(\d+) kB\nRssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\n"
     rb"VmData:\s*(\d+).*?VmSwap:\s*(\d+)",
@@ -20,37 +17,45 @@ _STATUS = re.compile(
 )
 
 
-def _status() -> list[int]:
-    status = read_file("/proc/self/status")
+def _parse(status: bytes) -> tuple[bytes, ...]:
+    """Kilobytes, in the order of `_STATUS`."""
     found = _STATUS.search(status, status.find(b"VmSize"))
     if found is None:
         raise OSError("no memory figures in /proc/self/status")
-    return [int(kilobytes) << 10 for kilobytes in found.groups()]
+    return found.groups()
 
 
 class Gauges:
+    """For one process: a forked child needs its own, or it would read its parent."""
+
     def __init__(self, may_reset_peak: bool) -> None:
         self._may_reset_peak = may_reset_peak
+        self._status = KeptFile("/proc/self/status", Real.READ)
+        self._load = KeptFile("/proc/loadavg", Real.READ)
+        self._peak_is_level = False
         self._kept = 0
         self._kept_at_memory = 0
         self._kept_next_read = 0.0
 
-    def read(self) -> list[float] | None:
-        """The fields of `model.marks.Reading`, in its order."""
+    def read(self) -> str:
+        """A `model.marks.Reading` in JSON."""
         try:
-            virtual, peak, anonymous, mapped, shared, _, swapped = _status()
-            last_pid = int(read_file("/proc/loadavg").rpartition(b" ")[2])
+            virtual, peak, anonymous, mapped, shared, _, swapped = map(int, _parse(self._status.read()))
+            last_pid = int(self._load.read().rpartition(b" ")[2])
         except OSError:
-            return None
-        memory = anonymous + shared + swapped
+            self._peak_is_level = False
+            return "null"
+        self._peak_is_level = peak - (anonymous + mapped + shared) < _LEVEL_KILOBYTES
+        memory = (anonymous + shared + swapped) << 10
         children = getrusage(RUSAGE_CHILDREN)
-        # Whole microseconds: floats cost several times as much to write.
         cpu, children_cpu = int(Real.cpu() * 1e6), int((children.ru_utime + children.ru_stime) * 1e6)
-        return [memory, virtual, mapped, peak, self._kept_by_malloc(memory), cpu, children_cpu, last_pid]
+        kept = self._kept_by_malloc(memory)
+        return f"[{memory},{virtual << 10},{mapped << 10},{peak << 10},{kept},{cpu},{children_cpu},{last_pid}]"
 
     def reset_peak(self) -> bool:
-        if not self._may_reset_peak:
-            return False
+        """Whether the peak is now the level of the last reading."""
+        if self._peak_is_level or not self._may_reset_peak:
+            return self._peak_is_level
         try:
             descriptor = Real.open("/proc/self/clear_refs", Real.WRITE)
             try:
@@ -77,7 +82,7 @@ class Gauges:
 def address_space_limit() -> dict[str, object]:
     """The tighter of `ulimit -v` and `ulimit -d`, and how much of the address space it exempts."""
     try:
-        virtual, _, _, _, _, data, _ = _status()
+        virtual, _, _, _, _, data, _ = (int(each) << 10 for each in _parse(read_file("/proc/self/status")))
     except OSError:
         return {}
     limits = [

@@ -12,6 +12,7 @@ from .system import text
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Wrapper = Generator[None, Any, None]
+_LONGEST_TIME_LIMIT = 1e9
 _FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
 
@@ -80,7 +81,8 @@ class SessionHooks:
     @hook(optionalhook=True, tryfirst=True)
     @_safely
     def pytest_timeout_set_timer(self, settings: Any) -> None:
-        self._time_limit = float(settings.timeout)
+        if 0 < settings.timeout < _LONGEST_TIME_LIMIT:
+            self._time_limit = float(settings.timeout)
 
     # An attempt starts here and not at `logstart`, which also fires in xdist's controller and
     # in the parent of a forked test. A wrapper, because other plugins' hooks raise to skip.
@@ -92,39 +94,33 @@ class SessionHooks:
     @_safely
     def _start_test(self, item: Any) -> None:
         self._recorder.start_test(item.nodeid, self._time_limit)
+        if self._recorder.forked and not item.config.pluginmanager.has_plugin(_ForkedHooks.NAME):
+            item.config.pluginmanager.register(_ForkedHooks(self), _ForkedHooks.NAME)
 
     @hook(tryfirst=True)
     @_safely
     def pytest_runtest_call(self) -> None:
-        self._recorder.mark("call")
+        self._recorder.start_phase("call")
 
     @hook(tryfirst=True)
     @_safely
     def pytest_runtest_teardown(self) -> None:
-        self._recorder.mark("teardown")
+        self._recorder.start_phase("teardown")
 
-    @hook(hookwrapper=True, tryfirst=True)  # outermost: after xfail and unittest have had their say
-    def pytest_runtest_makereport(self, call: Any) -> _Wrapper:
-        self._note_result(call, (yield))
-
+    @hook(tryfirst=True)  # for real failures only, and before pdb
     @_safely
-    def _note_result(self, call: Any, outcome: Any) -> None:
-        if outcome.excinfo:
-            return
-        recorder, report = self._recorder, outcome.get_result()
-        if report.outcome == "failed":
-            recorder.set_outcome("failed")
-            if call.excinfo is not None:
-                recorder.failed_with(call.excinfo.value)
-        elif report.when != "teardown":
-            # Subtests report before their test does, so the last word on skipping is the test's.
-            recorder.set_outcome(report.outcome)
-        if recorder.forked and report.when == "teardown":
-            recorder.end_test()  # a forked child never reaches `logfinish`
+    def pytest_exception_interact(self, call: Any) -> None:
+        if self._recorder.in_test:
+            self._recorder.set_outcome("failed")
+            self._recorder.failed_with(call.excinfo.value)
 
     @_safely
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.when == "???" and not hasattr(report, "node"):  # pytest-forked's, unless relayed by xdist
+        if self._recorder.in_test:
+            # Subtests report before their test does, so the last word on skipping is the test's.
+            if report.outcome != "passed" or report.when == "call":
+                self._recorder.set_outcome(report.outcome if report.outcome in ("passed", "skipped") else "failed")
+        elif report.when == "???" and not hasattr(report, "node"):  # pytest-forked's, unless relayed by xdist
             death = _FORKED_DEATH.search(str(report.longrepr))
             if death:
                 self._recorder.mark("died", status=-int(death[1]) if death[1] else int(death[2]))
@@ -173,6 +169,23 @@ class SessionHooks:
         if not self._finished:
             self._finished = True
             self._recorder.end_session(None if exitstatus is None else int(exitstatus))
+
+
+class _ForkedHooks:
+    """A forked child logs no reports: it hands them to its parent, and is gone."""
+
+    NAME = "civitals-forked"
+
+    def __init__(self, hooks: SessionHooks) -> None:
+        self._hooks = hooks
+
+    @hook(hookwrapper=True, tryfirst=True)  # outermost: after xfail and unittest have had their say
+    def pytest_runtest_makereport(self, call: Any) -> _Wrapper:
+        outcome = yield
+        if not outcome.excinfo:
+            self._hooks.pytest_runtest_logreport(outcome.get_result())
+            if call.when == "teardown":
+                self._hooks.pytest_runtest_logfinish()
 
 
 def _is_path(node_id: str) -> bool:

@@ -11,6 +11,7 @@ from .mark_file import MarkFile, header
 from .system import Real, text
 
 MAX_THREADS = 50
+_BACK_TO_BACK = 0.001  # a test that starts this soon after the last one shares its reading
 
 
 class Recorder:
@@ -21,15 +22,16 @@ class Recorder:
         self.forked = False
         self.in_test = False
         self._file = MarkFile(folder)
-        self._gauges = Gauges(may_reset_peak=not os.environ.get("CIVITALS_NO_PEAK_RESET"))
+        self._may_reset_peak = not os.environ.get("CIVITALS_NO_PEAK_RESET")
+        self._gauges = Gauges(self._may_reset_peak)
+        self._last_reading, self._last_test_ended = "null", 0.0
         self._tracer = int(os.environ.get("CIVITALS_RUN_PID") or 0)
         self._outcome = "passed"
         self._test = ""
         self._thread_starters: dict[tuple[int, int | None], tuple[str, str]] = {}
         libc.allow_tracing_by(self._tracer)
-        self._file.write({**header(), **self._offer_stack_dumps()})
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._after_fork)
+        self.mark("header", **header(), **self._offer_stack_dumps())
+        os.register_at_fork(after_in_child=self._after_fork)
 
     def _offer_stack_dumps(self) -> dict[str, object]:
         """For where py-spy is not allowed. The sender checks the descriptor before it signals."""
@@ -50,33 +52,44 @@ class Recorder:
         self.forked = True
         self.silenced = self.silenced or self.in_test  # a test's child is part of that test
         self._file.forget_unwritten()
+        self._gauges, self._last_test_ended = Gauges(self._may_reset_peak), 0.0
         libc.allow_tracing_by(self._tracer)
 
     def mark(self, kind: str, **fields: object) -> None:
-        self._file.write({"k": kind, "t": Real.now(), **fields})
+        self._file.write(Real.encode({"k": kind, "t": Real.now(), **fields}) + "\n")
 
     def measured_mark(self, kind: str, **fields: object) -> None:
-        self._file.write({"k": kind, "t": Real.now(), "r": self._gauges.read(), **fields})
+        rest = Real.encode({"k": kind, "t": Real.now(), **fields})[:-1]
+        self._file.write(f'{rest},"r":{self._gauges.read()}}}\n')
+
+    # Every test pays for the next three, so they spell their JSON out.
 
     def start_test(self, test_id: str, time_limit: float | None) -> None:
         self.end_test()
         self.in_test, self._outcome, self._test = True, "passed", text(test_id)
-        fields: dict[str, object] = {"id": self._test, "reset": self._gauges.reset_peak()}
+        now = Real.now()
+        reading = self._last_reading if now - self._last_test_ended < _BACK_TO_BACK else self._gauges.read()
+        extras = ',"reset":true' if self._gauges.reset_peak() else ',"reset":false'
         if self.forked:
-            fields["pid"] = Real.getpid()
+            extras += f',"pid":{Real.getpid()}'
         if time_limit:
-            fields["time_limit"] = time_limit
-        self.measured_mark("test", **fields)
+            extras += f',"time_limit":{time_limit}'
+        self._file.write(f'{{"k":"test","t":{now:.6f},"id":{Real.quote(self._test)},"r":{reading}{extras}}}\n')
 
-    def set_outcome(self, outcome: str) -> None:
-        if self._outcome != "failed":
-            self._outcome = outcome
+    def start_phase(self, phase: str) -> None:
+        self._file.write(f'{{"k":"{phase}","t":{Real.now():.6f}}}\n')
 
     def end_test(self) -> None:
         if self.in_test:
             self.in_test = False
-            self.measured_mark("end", outcome=self._outcome)
+            self._last_test_ended = now = Real.now()
+            self._last_reading = reading = self._gauges.read()
+            self._file.write(f'{{"k":"end","t":{now:.6f},"outcome":"{self._outcome}","r":{reading}}}\n')
             self.credit_threads_to_test()
+
+    def set_outcome(self, outcome: str) -> None:
+        if self._outcome != "failed":
+            self._outcome = outcome
 
     def failed_with(self, error: BaseException) -> None:
         refusal = exceptions.refused_allocation(error)

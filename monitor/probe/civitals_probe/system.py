@@ -16,15 +16,41 @@ class Real:
     getpid = staticmethod(os.getpid)
     open = staticmethod(os.open)
     read = staticmethod(os.read)
+    pread = staticmethod(os.pread)
     write = staticmethod(os.write)
     close = staticmethod(os.close)
     fstat = staticmethod(os.fstat)
     readlink = staticmethod(os.readlink)
     threads = staticmethod(threading.enumerate)
     encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)
+    quote = staticmethod(json.encoder.encode_basestring_ascii)
     READ = os.O_RDONLY
     WRITE = os.O_WRONLY
     APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+
+
+class KeptFile:
+    """Opening costs more than using, and fails once a test has used up the descriptors."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self._path, self._flags = path, flags
+        self._descriptor = self._device = self._inode = -1
+
+    def descriptor(self) -> int:
+        """A test may have closed the last one, and its number may now be the test's own file."""
+        try:
+            status = Real.fstat(self._descriptor)
+            if status.st_ino == self._inode and status.st_dev == self._device:
+                return self._descriptor
+        except OSError:
+            pass
+        self._descriptor = Real.open(self._path, self._flags, 0o644)
+        status = Real.fstat(self._descriptor)
+        self._device, self._inode = status.st_dev, status.st_ino
+        return self._descriptor
+
+    def read(self) -> bytes:
+        return Real.pread(self.descriptor(), 16384, 0)
 
 
 def read_file(path: str) -> bytes:
