@@ -28,7 +28,7 @@ from civitals.monitor.store.catalog import Catalog
 
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
-_THOROUGH_SECONDS = 1.0  # the host, limits, and a commit of each recording
+_THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _LOW_MEMORY = 0.2  # of the machine; below this the host is read every tick
 
 log = logging.getLogger("civitals")
@@ -86,17 +86,16 @@ class Agent:
     def _tick(self, thorough: bool, rescan: bool = False, ending: str | None = None) -> None:
         read = self._health.read
         arrivals = read("processes", lambda: self._table.arrivals(rescan)) if self._jobs else None
-        someone_ended = [job.observe(arrivals or [], thorough) for job in self._jobs.values()]
-        last = self._last_host
-        host = None
-        if thorough or any(someone_ended) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
+        eventful = [job.observe(arrivals or [], thorough) for job in self._jobs.values()]
+        last, host, kills = self._last_host, None, None
+        if thorough or any(eventful) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
             host = self._last_host = read("host", self._host.read)
+            kills = read("kernel_log", self._kernel_log.read)
         if host:
             self._host_peak.add(time.monotonic(), host.memory_total - host.memory_available)
         if thorough:
             self._last_thorough = time.monotonic()
-        kills = read("kernel_log", self._kernel_log.read) or []
-        machine = MachineReadings(host, read("nvidia", self._nvidia.read), kills, self._health.problems)
+        machine = MachineReadings(host, read("nvidia", self._nvidia.read), kills or [], self._health.problems)
         for watched in self._jobs.values():
             try:
                 watched.record(machine, thorough, ending)

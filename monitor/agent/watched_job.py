@@ -59,7 +59,7 @@ class WatchedJob:
         self._tree.add_root(run_pid, begin.step)
 
     def observe(self, arrivals: list[tuple[int, Stat]], thorough: bool) -> bool:
-        """The first half of a tick; says whether a process ended.
+        """The first half of a tick; says whether a process ended or an OOM counter moved.
 
         Processes are read before the OOM counters, so that a tick with no kill in it shows them alive.
         """
@@ -73,9 +73,11 @@ class WatchedJob:
             round(time.monotonic(), 6), round(since, 6), changes.readings, changes.gone
         )
         cgroups = self.health.read("cgroup", lambda: self._read_cgroups(bool(changes.seen), thorough))
-        if cgroups is not None and cgroups != self._last_cgroups:
-            sample.cgroups = self._last_cgroups = cgroups
-        return bool(changes.gone)
+        if cgroups is None or cgroups == self._last_cgroups:
+            return bool(changes.gone)
+        counted = [each.oom_kills for each in cgroups] != [each.oom_kills for each in self._last_cgroups or ()]
+        sample.cgroups = self._last_cgroups = cgroups
+        return counted or bool(changes.gone)
 
     def _read_processes(self, arrivals: list[tuple[int, Stat]]) -> Changes:
         self._tree.admit(arrivals)
@@ -107,7 +109,7 @@ class WatchedJob:
         for worker in departed:
             if worker and worker.process and worker.process.gone_at and worker.step in self._steps:
                 self._steps[worker.step].marks.retire(worker.stream)
-        if notice := self._memory_alarm.check(self.job):
+        if (sample.cgroups or sample.host) and (notice := self._memory_alarm.check(self.job)):
             next(reversed(self._steps.values())).notify(notice)
         if thorough:
             self._keep_house(machine)

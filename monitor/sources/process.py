@@ -96,7 +96,7 @@ class WatchedProcess:
         self._files = OpenFiles(f"/proc/{pid}")
         self._anonymous = self._shared = self._mapped_files = self._resident_pages = 0
         self._essentials: object = None
-        self._faults = b"0"
+        self._faults, self._schedule, self._idle = b"0", b"", False
         try:
             self._raw_stat = self._files.read("stat")
             self.stat = Stat.parse(self._raw_stat)
@@ -121,8 +121,11 @@ class WatchedProcess:
 
     def refresh(self) -> bool:
         """Whether its reading changed. This is most of a tick's cost, so each step is taken only if needed."""
+        if self._idle and self._has_not_run():
+            return False
         raw = self._files.read("stat")
-        if raw == self._raw_stat:
+        self._idle = raw == self._raw_stat
+        if self._idle:
             return False
         self._raw_stat = raw
         head, _, tail = raw.rpartition(b")")
@@ -137,6 +140,13 @@ class WatchedProcess:
         if not self.stat.forked:
             self._inherited = 0
         return True
+
+    def _has_not_run(self) -> bool:
+        """`schedstat` is cheaper than `stat`, but covers one thread, and some kernels leave it out or at zero."""
+        if self.stat.threads > 1 or self.stat.forked:
+            return False
+        before, self._schedule = self._schedule, self._files.read_optional("schedstat")
+        return before == self._schedule and before[:1] not in (b"", b"0")
 
     @property
     def private(self) -> int:

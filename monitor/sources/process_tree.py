@@ -11,7 +11,7 @@ from civitals.monitor.sources.cgroups import Membership, parse_membership
 from civitals.monitor.sources.kernel_files import OpenFiles
 from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, read_stat
 
-MAX_PROCESSES = 1000  # each holds up to four descriptors
+MAX_PROCESSES = 1000  # each holds up to five descriptors
 _SHARING_CPU_SHARE = 0.005
 
 
