@@ -91,7 +91,7 @@ class WatchedProcess:
     Every method raises OSError once it is gone.
     """
 
-    def __init__(self, pid: int, parent: "WatchedProcess | None") -> None:
+    def __init__(self, pid: int) -> None:
         self.pid = pid
         self._files = OpenFiles(f"/proc/{pid}")
         self._anonymous = self._shared = self._mapped_files = self._resident_pages = 0
@@ -105,8 +105,8 @@ class WatchedProcess:
             self.close()
             raise
         self.local_pid = int(pids[-1]) if pids else pid
-        # Until it is measured, a forked child is taken to share all that its parent has.
-        self._inherited = min(self._anonymous, parent._anonymous) if parent and self.stat.forked else 0
+        # Until it is measured, a forked child is taken to share all that it has.
+        self._inherited = self._anonymous if self.stat.forked else 0
         self._measured_at: tuple[int, int] | None = None
 
     def _read_memory(self) -> bytes:
@@ -172,9 +172,10 @@ class WatchedProcess:
         """Walks the page tables: about 10 ms per GiB."""
         self._measured_at = int(self._faults), self.stat.parent
         rollup = self._files.read_optional("smaps_rollup")  # refused for another user's process
-        if rollup:
+        if kilobytes(rollup, b"Anonymous:"):  # not so once it is exiting
             private = kilobytes(rollup, b"Private_Dirty:")
             self._inherited = max(0, kilobytes(rollup, b"Anonymous:") - private)
+            self._read_memory()
 
     def cgroups(self) -> bytes:
         return self._files.read_optional("cgroup")

@@ -95,7 +95,7 @@ class ProcessTree:
             self.overflowed = True
             return
         try:
-            process = WatchedProcess(pid, None if parent is None else self._members[parent].process)
+            process = WatchedProcess(pid)
         except OSError:
             return
         self._members[pid] = _Member(process, parent, step)
