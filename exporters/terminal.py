@@ -24,7 +24,7 @@ def headline(report: Report) -> str:
         outcomes.update({test.id: test.outcome for test in report.tests}.values())
         bad = [f"{outcomes[outcome]:,} {outcome}" for outcome in ("failed", "unfinished") if outcomes[outcome]]
         parts.append(count(outcomes.total(), "test") + (f" ({', '.join(bad)})" if bad else ""))
-    if job.peak_memory_bytes:
+    if job.peak_memory_bytes and job.peak_memory_bytes >= MIB:
         limit = f" of {size(job.memory_limit_bytes)}" if job.memory_limit_bytes else ""
         parts.append(f"peak memory {size(job.peak_memory_bytes)}{limit}")
     if job.gpu_peak_bytes:

@@ -7,6 +7,8 @@ import pytest
 from civitals.monitor.diagnosis.pace import stall_threshold
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.diagnosis.shares import Holding, Split
+from civitals.monitor.model import records
+from civitals.monitor.model.readings import CgroupReading, ProcessReading
 from civitals.monitor.timeline.spans import family
 from rigs import MIB
 from rigs.records import Script
@@ -44,7 +46,7 @@ def test_a_leak_that_every_test_shares_singles_nobody_out():
 @pytest.mark.parametrize(
     ("shares", "cause", "runner_up"),
     [
-        ({"leak": 60, "test": 30}, "leak", None),
+        ({"leak": 65, "test": 25}, "leak", None),
         ({"leak": 46, "test": 44}, "leak", "test"),
         ({"test": 30}, "unknown", None),
         ({"test": 52, "parallelism": 44}, "parallelism", "test"),
@@ -66,3 +68,23 @@ def test_stall_threshold(elapsed, longest, threshold):
 
 def test_family():
     assert family("a[1]/t.py::T::test_x[b]::c[d]") == "a[1]/t.py::T::test_x"
+
+
+def test_many_kills_in_other_cgroups_do_not_crowd_out_the_jobs_own():
+    script = Script()
+    script.job.apply(records.ProcessSeen(2, 0, 2, None, 0.0, "python", "/all/job", "step"))
+    script.start("t.py::victim")
+
+    def ticks(number, own, others, processes=(), gone=()):
+        cgroups = [CgroupReading("/all/job", own, own, 100 * MIB, 90 * MIB), CgroupReading("/all", own + others, 0)]
+        for index in range(number):
+            script.t += 0.1
+            script.job.apply(records.Sample(script.t, script.t, list(processes), list(gone) * (index == 0), cgroups))
+
+    for others in range(60):
+        ticks(120, 0, others, [ProcessReading(2, "R", 0, 0, 90 * MIB, 0, 0, 1)])
+    ticks(120, 1, 59, gone=[(2, -9)])
+    for others in range(60, 120):
+        ticks(120, 1, others)
+    script.job.apply(records.StepEnded(script.t, "step", 1))
+    assert [(each.kind, each.victim) for each in diagnose(script.job).findings] == [("oom_kill", "t.py::victim")]

@@ -74,6 +74,7 @@ def test_jobs_report_and_export_agree_with_the_run(civitals):
     assert civitals.json("jobs") == []
     first = civitals.scenario("m2_leak.py", env={"SCENARIO_RLIMIT": "RLIMIT_AS"}).report
     second = civitals.run("true").report
+    assert civitals.json("report", "report.json") == second
     assert civitals.json("jobs") == [second["job"], first["job"]]
     assert (civitals.json("report"), civitals.json("report", first["job"]["id"])) == (second, first)
     assert civitals.cli("export", first["job"]["id"], "a bug?.civitals").code == 0

@@ -78,3 +78,34 @@ def test_pytest_stopping_itself_is_no_finding(civitals, source, mode):
     civitals.write("test_it.py", source)
     result = civitals.run(*PYTEST, "-x", *mode)
     assert (result.report["job"]["status"], result.report["findings"]) == ("failed", [])
+
+
+def test_a_death_that_the_script_hides_is_still_reported(civitals):
+    result = civitals.run("sh", "-c", f"{shlex.join(PYTEST)} f7_segfault.py | cat", cwd=SCENARIOS)
+    assert (result.code, result.report.verdicts) == (0, [("crash", "signal", "test_segfault")])
+
+
+def test_a_command_that_is_no_python_gets_one_line(civitals):
+    assert civitals.run("sleep", "0.3").err.count("\n") == 1
+
+
+def test_what_dies_after_pytest_is_not_pytest(civitals):
+    civitals.write("test_it.py", "def test_it():\n print('Fatal Python error: Segmentation fault')\n assert False")
+    line = shlex.join(PYTEST)
+    assert civitals.run("sh", "-c", f"{line} >&2; exit 2").report["findings"] == []
+    report = civitals.run("sh", "-c", f"{line}; sh -c 'kill -9 $$'; exit $?").report
+    assert (report.verdicts, report.finding["phase"]) == ([("killed", "signal", None)], None)
+
+
+def test_a_sigkill_under_make(civitals):
+    civitals.write("test_it.py", "import os\ndef test_it(): os.kill(os.getpid(), 9)")
+    civitals.write("Makefile", f"all:\n\t{shlex.join(PYTEST)}\n")
+    assert civitals.run(program("make")).report.verdicts == [("killed", "signal", "test_it")]
+
+
+def test_a_segfault_while_a_worker_collects(civitals):
+    civitals.write(
+        "test_it.py", "import ctypes, resource\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\nctypes.string_at(0)"
+    )
+    report = civitals.run(*PYTEST, "-n", "1", "--max-worker-restart=0").report
+    assert [(kind, victim) for kind, _, victim in report.verdicts] == [("crash", "test_it.py")]

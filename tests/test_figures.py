@@ -128,3 +128,23 @@ def test_a_driver_that_starts_a_session_for_each_file(civitals):
     assert list(civitals.run("sh", "-c", f"{line} test_a.py && {line} test_b.py").report.tests) == ["test_a", "test_b"]
     twice = "import pytest; pytest.main(['test_a.py']); pytest.main(['test_b.py'])"
     assert list(civitals.run(PYTEST[0], "-c", twice).report.tests) == ["test_a", "test_b"]
+
+
+def test_free_heap_that_was_given_back_hides_no_leak(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import ctypes
+        KEPT = []
+        def pieces(number):
+            return [b"1" * 4000 + bytes([index % 256]) for index in range(number)]
+        def test_trims():
+            KEPT.append(pieces(30_000)[-1])
+            ctypes.CDLL(None).malloc_trim(0)
+        def test_leaks():
+            KEPT.append(pieces(15_000))
+        """,
+    )
+    tests = civitals.run(*PYTEST).report.tests
+    assert tests["test_trims"]["retained_memory_bytes"] < 8 * MIB
+    assert tests["test_leaks"]["retained_memory_bytes"] == approx(58 * MIB, rel=0.15)

@@ -188,3 +188,13 @@ def test_no_secret_is_stored(civitals):
     stored = [path.read_bytes() for path in (civitals.folder / "data").rglob("*") if path.is_file()]
     assert stored
     assert not any(secret.encode() in content for content in (*stored, civitals.report_file.read_bytes()))
+
+
+@pytest.mark.parametrize("mode", [(), ("-n", "1")], ids=["plain", "xdist"])
+def test_coverage_does_not_count_the_probe(civitals, mode):
+    civitals.write("test_it.py", "def test_it(): pass")
+    civitals.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # as where civitals isn't installed
+    plugins = ["-p", "pytest_cov.plugin", "-p", "xdist.plugin"]
+    assert same_as_bare(civitals, *PYTEST, *plugins, *mode, "--cov", "--cov-fail-under=100").tests
+    coverage = f"{sys.executable} -m coverage"
+    assert same_as_bare(civitals, "sh", "-c", f"{coverage} run -m pytest && {coverage} report --fail-under=100").tests

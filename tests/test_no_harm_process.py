@@ -233,3 +233,31 @@ def test_tight_limits_on_run_itself(civitals, limit):
     result = civitals.bare("bash", "-c", f"ulimit {limit}; exec {line}")
     assert (result.code, result.out, "Traceback" in result.err) == (3, b"ran\n", False)
     assert result.report or limit.startswith("-n")
+
+
+def test_a_write_that_fails_still_fails(civitals):
+    with open("/dev/full", "wb") as full:
+        assert civitals.run("/bin/echo", "lost", stdout=full).code == 1
+
+
+def test_in_a_log_file_the_verdict_gets_its_own_line(civitals):
+    with open(civitals.folder / "log", "wb") as log:
+        civitals.run("printf", "no newline", stdout=log, stderr=log)
+    assert (civitals.folder / "log").read_text().startswith("no newline\ncivitals: printf passed")
+
+
+@pytest.mark.parametrize("setup", ["", "trap '' PIPE;"], ids=["default", "ignored"])
+def test_sigpipe_is_as_the_shell_had_it(civitals, setup):
+    show = ["grep", "SigIgn", "/proc/self/status"]
+    bare, watched = (
+        int(civitals.bare("bash", "-c", f"{setup} {shlex.join(line)}; true").out.split()[1], 16) & 0x7FFFFFFF
+        for line in (show, civitals.run_line(*show))  # the signals above 31 are glibc's own
+    )
+    assert watched == bare == bool(setup) << (signal.SIGPIPE - 1)
+
+
+def test_the_jobs_pythonpath_does_not_reach_our_own_imports(civitals):
+    for name in ("msgspec", "queue", "argparse", "signal"):
+        civitals.write(f"lib/{name}.py", "raise SystemExit(99)")
+    result = civitals.run("true", env={"PYTHONPATH": "lib"})
+    assert (result.code, result.report["job"]["status"]) == (0, "passed")

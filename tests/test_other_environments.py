@@ -41,7 +41,7 @@ def test_with_nothing_of_ours_installed(civitals, python, pytest_version):
 @pytest.mark.parametrize("own_sitecustomize", [False, True])
 def test_python_2_in_the_job(civitals, own_sitecustomize):
     if own_sitecustomize:
-        civitals.write("lib/sitecustomize.py", "print 'theirs'")
+        civitals.write("lib/sitecustomize.py", "import sys\nif sys.version_info < (3,): print('theirs')")
     command, env = [interpreter("2.7"), "-c", "import sys; print sys.path"], {"PYTHONPATH": "lib"}
     bare, watched = civitals.bare(*command, env=env), civitals.run(*command, env=env)
     assert (watched.code, watched.out, watched.out.startswith(b"theirs")) == (0, bare.out, own_sitecustomize)

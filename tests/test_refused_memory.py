@@ -92,8 +92,54 @@ def test_an_import_that_is_refused(civitals):
 
 def test_a_mocks_memory_error_accuses_nobody(civitals):
     report = run_limited(civitals, "def test_mocked(): raise MemoryError")
-    assert (report.verdicts, report.contributors) == ([("alloc_failure", "unknown", "test_mocked")], [])
+    assert (report.verdicts, report.finding["cause"], report.contributors) == ([], "unknown", [])
 
 
 def test_a_command_without_tests(civitals):
     assert civitals.run(sys.executable, "-c", "bytes(1 << 60)").report.verdicts == [("alloc_failure", "unknown", None)]
+
+
+def test_so_many_small_objects_that_pytest_dies_too(civitals):
+    source = "KEPT = []\ndef test_many():\n while len(KEPT) < 20_000_000: KEPT.append(str(len(KEPT)) * 5)"
+    assert run_limited(civitals, source).verdicts == [("alloc_failure", "test", "test_many")]
+
+
+def test_threads_that_have_ended_are_no_leak(civitals):
+    civitals.env["MALLOC_ARENA_MAX"] = "8"
+    report = run_limited(
+        civitals,
+        """
+        import threading, time, props
+        def test_threads():
+            threads = [threading.Thread(target=lambda: (bytes(9999), time.sleep(0.3))) for _ in range(2)]
+            [each.start() for each in threads]
+            [each.join() for each in threads]
+        def test_victim():
+            assert props.block(0.8)
+        """,
+    )
+    assert report.verdicts == [("alloc_failure", "harness", "test_victim")]
+    assert "MALLOC_ARENA_MAX" in report.finding["advice"]
+
+
+def test_a_victim_that_fits_alone_is_told_about_the_leaker(civitals):
+    report = run_limited(
+        civitals,
+        """
+        import mmap
+        KEPT = []
+        def test_leaker():
+            KEPT.append(mmap.mmap(-1, 100 << 20))
+        def test_victim():
+            raise MemoryError("Unable to allocate 150. MiB for an array")
+        """,
+    )
+    assert report.verdicts == [("alloc_failure", "test", "test_victim")]
+    assert all("test_leaker" in report.finding[field] for field in ("summary", "advice"))
+
+
+def test_one_huge_request_is_not_blamed_on_the_harness(civitals):
+    civitals.env["SCENARIO_ROOM_MIB"] = "30"
+    assert run_limited(civitals, "def test_huge(): bytes(50 << 30)").verdicts == [
+        ("alloc_failure", "test", "test_huge")
+    ]

@@ -129,9 +129,17 @@ def test_pytest_timeout(civitals, method):
     assert report.verdicts == [("timeout", "blocked", "test_deadlock")]
 
 
-def test_the_timeout_command(civitals):
-    report = civitals.run("timeout", "7", *PYTEST, "t1_deadlock.py", "-k", "not fork", cwd=SCENARIOS).report
-    assert report.verdicts == [("timeout", "blocked", "test_deadlock")]
+@pytest.mark.parametrize(
+    ("line", "victim"),
+    [
+        ("timeout 7 {} t1_deadlock.py -k 'not fork'", "test_deadlock"),
+        ("timeout -s INT 7 {} t1_deadlock.py -k 'not fork'", "test_deadlock"),
+        ("timeout 7 {} t4_import.py", "t4_import.py"),
+    ],
+)
+def test_the_timeout_command(civitals, line, victim):
+    report = civitals.run(*shlex.split(line.format(shlex.join(PYTEST))), cwd=SCENARIOS).report
+    assert report.verdicts == [("timeout", "blocked", victim)]
 
 
 def test_without_tests_the_process_is_named(civitals):
@@ -146,3 +154,34 @@ def test_the_time_limit_kills_what_ignores_sigterm_and_what_it_left(civitals):
     result = civitals.run("sh", "-c", "trap '' TERM; sleep 600 & echo $!; wait", flags=["--timeout", "1s"])
     assert result.code == 124
     wait_for(lambda: (stat := read_stat(int(result.out))) is None or stat.dead, "the child to go")
+
+
+def cancel_own(civitals, source):
+    path = civitals.write("test_it.py", source)
+    return cancel(civitals, path, env={"PYTHONPATH": str(SCENARIOS)}).report
+
+
+@pytest.mark.parametrize(("body", "phase"), [("props.hang(); yield", "setup"), ("yield; props.hang()", "teardown")])
+def test_a_fixture_that_hangs_is_the_contributor(civitals, body, phase):
+    source = f"import props, pytest\n@pytest.fixture(scope='session')\ndef db(): {body}\n"
+    report = cancel_own(civitals, source + "def test_first(db): pass\ndef test_last(): pass")
+    assert (report.finding["cause"], report.finding["phase"], report.contributors) == ("blocked", phase, ["db"])
+
+
+def test_a_hang_that_an_earlier_slow_test_disguises_is_not_called_innocent(civitals):
+    report = cancel_own(civitals, "import props, time\ndef test_slow(): time.sleep(6)\ndef test_hangs(): props.hang()")
+    assert report.verdicts == [("interrupted", "progressing", "test_hangs")]
+    assert "not to blame" not in report.finding["summary"]
+    assert "at hang (" in report.finding["stack"]
+
+
+def test_a_pools_task_is_not_blamed_on_the_pools_first_user(civitals):
+    source = "import concurrent.futures as f, props\nPOOL = f.ThreadPoolExecutor(1)\n"
+    source += "def test_first(): POOL.submit(int).result()\ndef test_guilty(): POOL.submit(props.hang, 2.5)"
+    report = cancel_own(civitals, source)
+    assert (report.finding["phase"], report.contributors) == ("exit", [])
+
+
+def test_a_hang_that_ends_when_it_is_told_to_was_still_a_hang(civitals):
+    source = "import props, signal, sys\ndef test_it():\n signal.signal(15, lambda *_: sys.exit(1))\n props.hang()"
+    assert cancel_own(civitals, source).verdicts == [("interrupted", "blocked", "test_it")]

@@ -1,5 +1,6 @@
 """The sampling loop, and the jobs that it serves."""
 
+import contextlib
 import copy
 import logging
 import os
@@ -29,6 +30,7 @@ from civitals.monitor.store.catalog import Catalog
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
+_GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
 _LOW_MEMORY = 0.2  # of the machine; below this the host is read every tick
 
 log = logging.getLogger("civitals")
@@ -66,7 +68,6 @@ class Agent:
                 self._lag.add(now, max(0, int((now - due) * 1e6)))
                 try:
                     self._tick(thorough=now - self._last_thorough > _THOROUGH_SECONDS - TICK_SECONDS / 2)
-                    self._close_abandoned_steps()
                 except Exception:
                     self._fault("a tick failed")
                 busy = bool(self._jobs)
@@ -133,10 +134,10 @@ class Agent:
         return watched
 
     def tell(self, job_id: str, record: StepRecord, step: str) -> Reply:
+        if isinstance(record, records.StepEnded):
+            return Verdict(self._end_step(job_id, record))
         with self._lock:
             watched = self._open(job_id, step)
-            if isinstance(record, records.StepEnded):
-                return Verdict(self._end_step(watched, record))
             watched.journal.add(record)
             if not isinstance(record, records.Stopping):
                 return Done()
@@ -150,36 +151,39 @@ class Agent:
             return diagnose(watched.job, watched.job.steps[step])
 
     def abandon(self, job_id: str, step: str) -> None:
-        """Its `run` has gone. Sampling at once matters: systemd removes a dead unit's counters."""
-        with self._lock:
-            if job_id in self._jobs and self._jobs[job_id].is_open(step):
-                self._jobs[job_id].abandon(step)
-                self._tick(thorough=True)
+        """Its `run` has gone without a word. Returns when the command has gone too."""
+        with contextlib.suppress(UserError):  # the step had ended, or its job has by now
+            with self._lock:
+                recorded = self._open(job_id, step).job.steps[step]
+                self._tick(thorough=True)  # at once: systemd removes a dead unit's counters
+            time.sleep(_GROUP_KILL_SECONDS)
+            while recorded.command and recorded.command.gone_at is None and job_id in self._jobs:
+                time.sleep(_GROUP_KILL_SECONDS)
+            self._end_step(job_id, records.StepEnded(time.monotonic(), step, None))
 
     def _open(self, job_id: str, step: str) -> WatchedJob:
         if job_id not in self._jobs or not self._jobs[job_id].is_open(step):
             raise UserError("that step has ended")
         return self._jobs[job_id]
 
-    def _close_abandoned_steps(self) -> None:
-        for watched in list(self._jobs.values()):
-            for step in reversed(watched.steps_to_close()):
-                self._end_step(watched, records.StepEnded(time.monotonic(), step, None))
-
-    def _end_step(self, watched: WatchedJob, ended: records.StepEnded) -> Report:
-        job, report = watched.job, None
-        step = job.steps[ended.step]
-        try:
+    def _end_step(self, job_id: str, ended: records.StepEnded) -> Report:
+        with self._lock:
+            watched = self._open(job_id, ended.step)
+            job, step = watched.job, watched.job.steps[ended.step]
             self._tick(thorough=True, ending=ended.step)
             watched.end_step(ended)
-            report = diagnose(job, step)
+            if step is not job.first_step:
+                return diagnose(job, step)
+            del self._jobs[job_id]
+            self._dropped_marks += watched.dropped_marks
+        report = None
+        try:
+            report = diagnose(job, step)  # the job is ours alone now, and the others are sampled meanwhile
         finally:
-            if step is job.first_step:
-                del self._jobs[job.started.id]
-                self._dropped_marks += watched.dropped_marks
-                watched.close(report.job if report else None)
+            watched.close(report.job if report else None)
+            with self._lock:
                 self._board.finish(job, report, time.monotonic())
-        if self._on_finish and step is job.first_step:
+        if self._on_finish:
             self._on_finish(report)
         return report
 

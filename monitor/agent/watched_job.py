@@ -32,7 +32,6 @@ class _OpenStep:
     marks: MarkFiles
     notify: Callable[[Notice], None]
     stall_alarm: StallAlarm = field(default_factory=StallAlarm)
-    abandoned_at: float | None = None  # when its `run` went away without a word
 
 
 class WatchedJob:
@@ -146,20 +145,9 @@ class WatchedJob:
     def is_open(self, step: str) -> bool:
         return step in self._steps
 
-    def abandon(self, step: str) -> None:
-        self._steps[step].abandoned_at = time.monotonic()
-
-    def steps_to_close(self) -> list[str]:
-        """Abandoned ones, once their command has gone too. A group kill takes a moment to reach everyone."""
-        return [
-            step
-            for step, each in self._steps.items()
-            if each.abandoned_at is not None
-            and time.monotonic() - each.abandoned_at > 0.5
-            and getattr(self.job.steps[step].command, "gone_at", True)
-        ]
-
     def end_step(self, ended: records.StepEnded) -> None:
+        if self._steps[ended.step].marks.ends_mid_line():
+            self._note("The probe could not write all of its marks, so tests may be missing.", marks_lost=True)
         self.journal.add(ended)
         self._steps.pop(ended.step).marks.close()
 

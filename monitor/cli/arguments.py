@@ -82,6 +82,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")
     if arguments.action == "run":
         arguments.command = arguments.command[arguments.command[:1] == ["--"] :]
+        if arguments.json == Path("-"):
+            run.error("--json takes a file, since stdout is the command's")
         if not arguments.command:
             run.error("there is nothing to run: put the command after --")
     return arguments

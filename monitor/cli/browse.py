@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from civitals.exporters import json_report, terminal
 from civitals.exporters.text import plain
 from civitals.monitor import settings
@@ -80,13 +82,20 @@ def _resolve(job_id: str | None) -> str:
 
 def _report(name: str | None) -> Report:
     if name and os.path.isfile(name):
-        return report_of(Path(name))
+        return _saved_report(name) if name.endswith(".json") else report_of(Path(name))
     job_id, catalog = _resolve(name), Catalog(settings.data_dir())
     if os.path.exists(catalog.path(job_id)):
         return catalog.report(job_id)
     with tempfile.NamedTemporaryFile() as copy:
         _fetch(job_id, copy)
         return report_of(Path(copy.name))
+
+
+def _saved_report(name: str) -> Report:
+    try:
+        return msgspec.json.decode(Path(name).read_text("utf-8-sig"), type=Report)
+    except (OSError, ValueError) as error:
+        raise UserError(f"can't read {name} as a report: {getattr(error, 'strerror', error)}") from error
 
 
 def _fetch(job_id: str, destination: IO[bytes]) -> None:

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import logging
 import os
-import signal
 import threading
 import time
 from pathlib import Path
@@ -21,6 +20,7 @@ from civitals.monitor.runner.environment import job_environment, original_enviro
 from civitals.monitor.runner.link import new_id
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
+from civitals.monitor.runner.signals import undo_pythons_ignoring
 from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, exit_code_of
 
 _M_ARENA_MAX = -8
@@ -44,19 +44,22 @@ class _Voice:
                 self._json_file.write_bytes(json_report.encode(report))
             except OSError as error:
                 self.say(f"can't write {self._json_file}: {error.strerror}")
+        if self._findings_shown and not findings:
+            self.say("the job was not stopped after all, so disregard the verdict above")
         repeated, self._findings_shown = findings == self._findings_shown, findings
         self._output.say(terminal.headline(report) + "\n" if repeated else terminal.verdict(report))
 
 
 def run(arguments: argparse.Namespace) -> int:
     command: list[str] = arguments.command
+    undo_pythons_ignoring()
     if settings.is_set("CIVITALS_DISABLE"):
         _become(command)
     logging.getLogger("civitals").disabled = True  # the job's log is no place for our tracebacks
     _hold_closed_streams()
     _spare_address_space()
     try:
-        output = Output(relay=not arguments.no_read_output)
+        output = Output(read=not arguments.no_read_output)
         voice = _Voice(output, arguments.json and arguments.json.absolute())
         observer = Observer(new_id(), voice.say, voice.show)
         environment = _begin_recording(arguments, observer, voice)
@@ -76,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     exit_code = TIMED_OUT_EXIT_CODE if watch.timed_out else exit_code_of(status)
     watch.close(exit_code)
     output.finish()
-    observer.finish(ended_at, status, last_words(output.error_tail) if status else None, quietly=not started)
+    observer.finish(ended_at, status, last_words(output.error_tail), quietly=not started)
     return exit_code
 
 
@@ -89,7 +92,7 @@ def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _
         from civitals.monitor.cli.daemon import serve_metrics
 
         try:
-            serve_metrics(arguments.listen, link.status)
+            voice.say(f"metrics at http://{serve_metrics(arguments.listen, link.status)}/metrics")
         except UserError as error:
             voice.say(f"{error}; running without metrics")
     return job_environment(link, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)
@@ -117,8 +120,6 @@ def _hold_closed_streams() -> None:
 
 
 def _become(command: list[str]) -> NoReturn:
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would pass that on
-        signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, original_environment())
     except (OSError, ValueError) as error:

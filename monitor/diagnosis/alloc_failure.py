@@ -7,7 +7,7 @@ from civitals.monitor.model.marks import Refused
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.spans import Attempt, Span, family
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Activity, Worker
 
@@ -16,29 +16,45 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused, activity: Activi
     at = refused.t - job.started.t
     if refused.limit is None or refused.r is None or (refused.raised_by_code and not _could_be_real(refused)):
         return _without_a_limit(refused, activity, at)
-    ledger = ledger_at(worker, refused.t, "virtual")
-    ledger.change(worker.harness, -refused.exempt, refused.t)  # mostly libraries' code
+    limit, ledger = refused.limit, ledger_at(worker, refused.t, "virtual")
+    if limit.exempt:  # mostly libraries' code
+        ledger.change(worker.harness, min(0, ledger.reserved - limit.exempt), refused.t)
+        ledger.reserved = 0
     # Whatever it asked for, it was more than was left.
-    left = max(0, refused.limit - ledger.total)
+    left = max(0, limit.size - ledger.total)
     request = max(refused.requested or 0, left)
     holdings: list[Holding] = ledger_holdings(ledger, activity.span)
     holdings.append(span_holding(_requester(worker, refused, activity), request, activity.span))
     finding = memory_wording.finding(
         "alloc_failure",
-        f"An allocation was refused at the {size(refused.limit)} address-space limit.",
-        Split(holdings, refused.limit, refused=request),
+        f"An allocation was refused at the {size(limit.size)} address-space limit.",
+        Split(holdings, limit.size, refused=request),
         activity,
         at,
     )
-    asked = size(refused.requested) if refused.requested else "more (the error doesn't say how much)"
-    finding.evidence = [f"{refused.limit_name} had {size(left)} left, and the request was for {asked}"]
+    if refused.requested:
+        finding.evidence = [f"{limit.name} had {size(left)} left when {size(refused.requested)} was asked for"]
+    else:
+        finding.evidence = [f"the error doesn't give the request's size, so the {size(left)} left stands in for it"]
+        if finding.cause != "test" and activity.victim and left > limit.size / 20:
+            finding.advice += " If the victim fails when run alone too, its own request is also too large."
+    finding.evidence += memory_wording.thread_caveat(worker, refused.t)
+    return finding
+
+
+def explain_exhaustion(job: Job, worker: Worker, activity: Activity) -> Finding:
+    """So little was left that pytest died of the MemoryError, before the probe could report it."""
+    first = activity.span.first if isinstance(activity.span, Attempt) else None
+    t = worker.last_mark_at + 1e-6
+    finding = explain_refusal(job, worker, Refused(t, first, None, False, worker.address_limit), activity)
+    finding.evidence = ["pytest itself ended with a MemoryError in the middle of this test"]
     return finding
 
 
 def _could_be_real(refused: Refused) -> bool:
     """Libraries raise MemoryError themselves when malloc fails, but so do mocks."""
     assert refused.r and refused.limit
-    return refused.r.virtual - refused.exempt + (refused.requested or 0) >= refused.limit / 2
+    return refused.r.virtual - refused.limit.exempt + (refused.requested or 0) >= refused.limit.size / 2
 
 
 def _requester(worker: Worker, refused: Refused, activity: Activity) -> Span:
@@ -54,7 +70,7 @@ def _without_a_limit(refused: Refused, activity: Activity, at: float) -> Finding
     finding = Finding(
         kind="alloc_failure",
         cause="unknown",
-        severity="error",
+        severity="warning",
         victim=activity.victim,
         phase=activity.phase,
         summary="Python code raised an out-of-memory error, with no sign that memory was short.",
@@ -63,7 +79,7 @@ def _without_a_limit(refused: Refused, activity: Activity, at: float) -> Finding
     )
     if span and not refused.raised_by_code:
         # Without a limit, Linux refuses only a single request larger than it could ever back.
-        finding.cause, finding.unit = span.type, "bytes"
+        finding.cause, finding.severity, finding.unit = span.type, "error", "bytes"
         finding.contributors = [Contributor(span.type, family(span.name), refused.requested)]
         finding.shares = {span.type: refused.requested} if refused.requested else {}
         finding.summary = f"{asked} was refused, though the process was under no limit when the test ended."

@@ -4,20 +4,20 @@ import signal
 from typing import NamedTuple
 
 from civitals.monitor.diagnosis.limits import tightest_limit
+from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import signal_name, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt
-from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.steps import Step, is_crash
 from civitals.monitor.timeline.worker import Activity, Worker
 
-_CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
 _HIGHEST_SIGNAL = 64
 
 
 class Death(NamedTuple):
     t: float
-    worker: Worker | None  # `None` for a command that ran no tests
+    worker: Worker | None  # `None` for the command itself
     activity: Activity
     status: int | None  # an exit code, or minus the signal
 
@@ -34,7 +34,10 @@ def deaths_in(job: Job, step: Step) -> list[Death]:
             deaths.append(death)
     explained = any(death.status == _signal_status(step.status) for death in deaths)
     if step.ended and not explained and (status := _signal_status(step.status)):
-        deaths.append(Death(step.ended.t, None, Activity(None, None, step.ended.t), status))
+        # The tests may have got the same signal, and not be gone yet.
+        running = [pace.activity for pace in paces_at(job, step, step.ended.t) if pace.activity.span]
+        activity = running[0] if len(running) == 1 else Activity(None, None, step.ended.t)
+        deaths.append(Death(step.ended.t, None, activity, status))
     return sorted(deaths, key=lambda death: death.t)
 
 
@@ -44,15 +47,15 @@ def _death_of(step: Step, worker: Worker) -> Death | None:
     if t is None:
         return None
     status = process.status if process else None
-    if status is None and worker.parent is None and step.ended and step.ended.t - t < 2:
-        # A shell passes a signal on as 128 + N; make doesn't, but Python's last words may be in the output.
+    if status is None and worker.parent is None and not worker.exit and step.ended and step.ended.t - t < 2:
+        # A shell passes a signal on as 128 + N; make doesn't, but it or Python may have printed it.
         status = _signal_status(step.status)
-        if step.ended.last_words in _CRASH_SIGNALS:
-            status = -signal.Signals[step.ended.last_words]
+        if status is None and step.ended.last_words not in (None, "out_of_memory"):
+            status = -signal.Signals[str(step.ended.last_words)]
     activity = worker.activity_at(max(t, worker.last_mark_at + 1e-6))
     by_signal = status is not None and status < 0
     # xdist kills workers that are slow to leave, once their tests are done.
-    if (by_signal and not (worker.exit and worker.parent)) or (isinstance(activity.span, Attempt) and step.status != 0):
+    if (by_signal and not (worker.exit and worker.parent)) or activity.span:
         return Death(t, worker, activity, status)
     return None
 
@@ -80,13 +83,15 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
         finding.cause = "unknown"
         finding.summary = f"{subject} ended{code} in the middle of this test, with no record of an OOM kill."
         finding.advice = "Look in the test's output for a native crash, or for a call to os._exit() or exit()."
-        finding.evidence = _memory_evidence(job, death.t)
+        if step.status == 0:
+            finding.advice += " The step passed only because its script hides pytest's status: use `set -o pipefail`."
+        finding.evidence = _memory_evidence(job, death)
         return finding
     name = signal_name(-death.status)
     how = f"died of {name}"
     if death.worker is None and step.status is not None and step.status > 0:
         how = f"exited with code {step.status}, which is how a shell reports {name}"
-    if name in _CRASH_SIGNALS:
+    if is_crash(death.status):
         finding.summary = f"{subject} {how}."
         finding.advice = (
             "The fault is in native code. Run it alone, under gdb if need be; "
@@ -95,18 +100,24 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
         return finding
     finding.kind, finding.summary = "killed", f"{subject} {how}."
     finding.advice = "Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself."
+    if name == "SIGPIPE":
+        finding.advice = "Whatever was reading its output, such as `head`, closed the pipe first."
     if name == "SIGKILL":
         if all(job.sources.get(source, "unread") for source in ("cgroup", "kernel_log", "host")):
             finding.summary += " No OOM record could be read here, so an OOM kill can't be ruled out."
         else:
             finding.summary += " The kernel recorded no OOM kill of this job."
         finding.advice += " systemd-oomd and earlyoom report their kills only to the journal."
-        finding.evidence = _memory_evidence(job, death.t)
+        finding.evidence = _memory_evidence(job, death)
     return finding
 
 
-def _memory_evidence(job: Job, t: float) -> list[str]:
-    ticks = job.history.between(t - 2, t - 1e-6)[-2:]
+def _memory_evidence(job: Job, death: Death) -> list[str]:
+    if death.worker and (own := death.worker.address_limit) and isinstance(death.activity.span, Attempt):
+        return [
+            f"{own.name} was {size(own.size)}, and it had reached {size(death.activity.span.sampled_peak)} resident"
+        ]
+    ticks = job.history.between(death.t - 2, death.t - 1e-6)[-2:]
     limits = [limit for snapshot in ticks if (limit := tightest_limit(snapshot))]
     if not limits:
         return []

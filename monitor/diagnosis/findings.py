@@ -1,22 +1,22 @@
 """Runs every explanation over a step, and decides which of them are one story."""
 
 from civitals.monitor.diagnosis import stacks
-from civitals.monitor.diagnosis.alloc_failure import explain_refusal, refusal_outside_tests
+from civitals.monitor.diagnosis.alloc_failure import explain_exhaustion, explain_refusal, refusal_outside_tests
 from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
-from civitals.monitor.diagnosis.stalls import Stop, explain_stall, explain_stop
-from civitals.monitor.diagnosis.stops import stop_of
+from civitals.monitor.diagnosis.stalls import explain_stall, explain_stop
+from civitals.monitor.diagnosis.stops import Stop, stop_of
 from civitals.monitor.model import marks
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count, duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt
-from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step
-from civitals.monitor.timeline.worker import Worker
+from civitals.monitor.timeline.steps import Step, is_crash
 
 MAX_FINDINGS = 20
+_LEDGER_BUDGET = 50_000  # each refusal takes a pass over its worker's changes, and the verdict can't wait
 _AFTERMATH_SECONDS = 5.0
 _IMPORTANCE = ("oom_kill", "alloc_failure", "crash", "killed", "timeout", "interrupted")
 
@@ -73,11 +73,18 @@ def _follows(stop: Stop, kill: Kill) -> bool:
 def _failed_tests(job: Job, step: Step) -> list[Finding]:
     findings = []
     for worker in (each for each in job.workers if each.step == step.started.step):
+        refusals: list[Finding] = []
+        unexplained = 0
         for mark, activity in worker.failures:
-            if isinstance(mark, marks.Refused):
-                findings.append(explain_refusal(job, worker, mark, activity))
-            else:
+            if isinstance(mark, marks.TimedOut):
                 findings.append(_test_timeout(job, step, Pace(worker, activity, mark.t, True), mark.frames))
+            elif len(refusals) * len(worker.changes) <= _LEDGER_BUDGET:
+                refusals.append(explain_refusal(job, worker, mark, activity))
+            else:
+                unexplained += 1
+        if unexplained:
+            refusals[0].evidence.append(f"{count(unexplained, 'further refusal')} in this worker went unexamined")
+        findings += refusals
     return findings
 
 
@@ -92,18 +99,19 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
     marks_lost = any(note.marks_lost for note in job.notes)
     for death in deaths_in(job, step):
         span, by_signal = death.activity.span, death.status is not None and death.status < 0
-        if (stop and death.t > stop.t - 1) or any(_is_part_of(death, kill) for kill in kills):
+        if (stop and death.t > stop.t - 1 and not is_crash(death.status)) or any(
+            _is_part_of(death, each) for each in kills
+        ):
             continue
-        if death.worker and step.status == TIMED_OUT_EXIT_CODE and _runs_under_timeout(death.worker):
-            return explain_stop(
-                job, step, Stop("timeout", death.t - 1e-3, "The `timeout` command's limit was reached.")
-            )
         if marks_lost and death.worker:  # its last mark isn't where it was
             if not by_signal:
                 continue
             death = death._replace(activity=death.activity._replace(span=None, phase=None))
         elif death.worker and not by_signal and isinstance(span, Attempt) and _outlasted_its_limit(span, death):
             findings.append(_test_timeout(job, step, Pace(death.worker, death.activity, death.t, True), []))
+            continue
+        elif death.worker and not by_signal and step.ended and step.ended.last_words == "out_of_memory":
+            findings.append(explain_exhaustion(job, death.worker, death.activity))
             continue
         findings.append(explain_death(job, step, death))
     return findings
@@ -114,17 +122,12 @@ def _outlasted_its_limit(attempt: Attempt, death: Death) -> bool:
     return attempt.time_limit is not None and death.t - attempt.start >= 0.95 * attempt.time_limit
 
 
-def _runs_under_timeout(worker: Worker) -> bool:
-    return worker.process is not None and any(each.name == "timeout" for each in worker.process.ancestors())
-
-
 def _is_part_of(death: Death, kill: Kill) -> bool:
     """It is the kill, or what took the job down straight after it."""
     process = death.worker.process if death.worker else None
     if process in kill.casualties:
         return True
-    crashed_by_itself = death.status is not None and death.status not in (-9, -15, -13) and death.status < 0
-    return not crashed_by_itself and kill.event.since <= death.t <= kill.event.t + _AFTERMATH_SECONDS
+    return not is_crash(death.status) and kill.event.since <= death.t <= kill.event.t + _AFTERMATH_SECONDS
 
 
 def _merge_cascades(findings: list[Finding]) -> list[Finding]:

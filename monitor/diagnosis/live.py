@@ -43,11 +43,11 @@ def near_limit_line(job: Job, limit: Limit, racing: bool) -> str:
 
 
 def stack_targets(job: Job, step: Step, t: float, shortest_stall: float = 0.0) -> list[StackTarget]:
-    """The processes of the workers that are stuck. With no workers, any Python that is being stopped."""
+    """The processes of the workers that may be stuck. With no workers, any Python that is being stopped."""
     paces = paces_at(job, step, t)
     members = [each for each in job.live.values() if not each.ours and job.is_in(each, step)]
     if paces:
-        stuck = [pace for pace in paces if pace.stuck and pace.age >= shortest_stall]
+        stuck = [pace for pace in paces if pace.lengthy and pace.age >= shortest_stall]
         members = [each for each in members if any(pace.involves(each) for pace in stuck)]
     elif shortest_stall:
         return []
@@ -57,9 +57,7 @@ def stack_targets(job: Job, step: Step, t: float, shortest_stall: float = 0.0) -
 
 def _may_be_python(process: Process) -> bool:
     host = process.worker.process if process.worker else None
-    return process.name.lower().startswith(("python", "pytest", "py.test")) or (
-        host is not None and host.name == process.name
-    )
+    return process.looks_like_python or (host is not None and host.name == process.name)
 
 
 def _target(process: Process) -> StackTarget:

@@ -1,9 +1,9 @@
 """Puts a split of a memory limit into words."""
 
-from civitals.monitor.diagnosis.shares import UNEXPLAINED, Split
+from civitals.monitor.diagnosis.shares import ARENAS, UNEXPLAINED, Split
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count, size
-from civitals.monitor.timeline.worker import Activity
+from civitals.monitor.timeline.worker import Activity, Worker
 
 _STANDS_OUT = 0.1  # of its share
 
@@ -26,9 +26,21 @@ def finding(kind: str, what_happened: str, split: Split, activity: Activity, at:
         shares=dict(split.shares),
         contributors=split.contributors(share),
         summary=summary,
-        advice=_advice(split, share),
+        advice=" ".join(_advice(split, each) for each in _worth_fixing(split, share)),
         at_seconds=round(at, 3),
     )
+
+
+def thread_caveat(worker: Worker, t: float) -> list[str]:
+    tests = ", ".join(worker.tests_with_live_threads(t))
+    return [f"threads left by {tests} were still running; what they use counts against later tests"] if tests else []
+
+
+def _worth_fixing(split: Split, share: str) -> list[str]:
+    """A victim that would fit alone is best helped by giving it the room."""
+    other = split.runner_up
+    fits_alone = split.shares[share] + split.shares.get("harness", 0) < (split.limit or 0)
+    return [other, share] if other and share == "test" and other != UNEXPLAINED and fits_alone else [share]
 
 
 def _sentence(clause: str) -> str:
@@ -70,12 +82,13 @@ def _advice(split: Split, share: str) -> str:
         case "test":
             return "Make this test use less memory, or run it with a higher limit."
         case "leak" if _is_spread(split):
-            return "No one test stands out: look for a cache, a log handler or a plugin that grows with every test."
+            return "No one test stands out: look for an autouse fixture, a cache or a plugin that grows with each."
+        case "leak" if any(each.failed and each.name == top for each in split.holdings):
+            return f"Fix {top} first: it failed, and its traceback keeps its variables, {amount}, alive."
         case "leak":
-            return (
-                f"Free the {amount} that {top} leaves behind: look for a global, a cache or a class attribute. "
-                "Skipping the victim only moves the failure to another test."
-            )
+            return f"Free the {amount} that {top} leaves behind: look for a global, a cache or a class attribute."
+        case "harness" if top == ARENAS:
+            return "Set MALLOC_ARENA_MAX=1: malloc reserves 64 MiB for each thread, and `ulimit -v` counts it."
         case "fixture":
             return (
                 f"Shrink fixture {top}, or narrow its scope so that its {amount} is freed after the tests that use it."

@@ -60,8 +60,7 @@ def _was_counted(process: Process, event: OomEvent, last: Snapshot, after: list[
     """A kill is counted on the victim's own cgroup. Above that, it may be anybody's."""
     if process.cgroup and any(each.cgroup == process.cgroup for each in event.logged):
         return True
-    counters = [path for path, each in last.cgroups.items() if each.oom_kills is not None]
-    own = max((path for path in counters if is_within(process.cgroup, path)), key=len, default=None)
+    own = last.counter_of(process)
     if own in event.kills:
         return True
     if own is not None and (not after or own in after[0].cgroups):

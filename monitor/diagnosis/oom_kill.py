@@ -27,7 +27,7 @@ def explain_kill(job: Job, kill: Kill) -> tuple[Finding, Activity]:
     finding = memory_wording.finding(
         "oom_kill", f"The kernel killed {what} at {where}.", split, activity, t - job.started.t
     )
-    finding.evidence = _evidence(kill) + finding.evidence
+    finding.evidence = _evidence(kill) + (memory_wording.thread_caveat(worker, t) if worker else [])
     return finding, activity
 
 

@@ -25,6 +25,7 @@ class Pace(NamedTuple):
     activity: Activity
     t: float
     stuck: bool
+    lengthy: bool = True  # long enough to matter, even if other tests have taken as long
 
     @property
     def age(self) -> float:
@@ -48,13 +49,16 @@ def paces_at(job: Job, step: Step, t: float) -> list[Pace]:
     everyone = job.workers_of(step)
     alive = [worker for worker in everyone if _alive(worker, t)]
     controllers = {worker.parent for worker in alive}
-    threshold = stall_threshold(t - step.started.t, max((worker.longest for worker in everyone), default=0.0))
+    elapsed = t - step.started.t
+    longest = (worker.longest_before(t - _DIED_WITH_THE_STOP) for worker in everyone)
+    threshold = stall_threshold(elapsed, max(longest, default=0.0))
     paces = []
     for worker in alive:
         if worker not in controllers:
             moment = _last_undisturbed(worker, t)
             activity = worker.activity_at(moment)
-            paces.append(Pace(worker, activity, moment, moment - activity.since >= threshold))
+            age = moment - activity.since
+            paces.append(Pace(worker, activity, moment, age >= threshold, age >= stall_threshold(elapsed, 0.0)))
     # One that is idle or leaving is only waiting for the others, while there are any.
     return [pace for pace in paces if pace.activity.phase not in (None, "exit")] or paces
 
@@ -74,8 +78,8 @@ def _last_undisturbed(worker: Worker, t: float) -> float:
 
 
 def effort(job: Job, since: float, t: float, involved: Callable[[Process], bool]) -> Effort:
-    """What those processes did with their last seconds before `t`."""
-    window = job.history.between(max(since, t - WINDOW_SECONDS), t)
+    """What those processes did just before `t`. The first half is left out: even a deadlock starts with work."""
+    window = job.history.between(max(since, t - min(WINDOW_SECONDS, max(0.6, (t - since) / 2))), t)
     window = [snapshot for snapshot in window if any(map(involved, snapshot.processes))]
     if len(window) < 2 or window[-1].t - window[0].t < 0.25:
         return Effort("unknown", 0.0, 0.0)

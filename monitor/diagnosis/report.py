@@ -30,7 +30,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
     notes = [note.text for note in job.notes]
-    if step.started.probe and not workers and step.ended:
+    if step.started.probe and not workers and step.ended and (job.saw_python or findings):
         notes.append(_NO_TEST_NAMES)
     return Report(
         job=summary,

@@ -9,7 +9,7 @@ from civitals.monitor.timeline.steps import Step
 
 _MAX_FRAMES = 15
 _MAX_THREADS = 8
-_HARNESS = re.compile(r"(^|/)(_pytest|pluggy|xdist|execnet|civitals_probe|pytest_timeout\.py$)")
+_HARNESS = re.compile(r"(^|[/<])(_pytest|pluggy|xdist|execnet|civitals_probe|pytest_(timeout|rerunfailures)\.py$)")
 
 
 def latest_stacks(step: Step, since: float, pids: Iterable[int]) -> list[ProcessStack]:
@@ -45,9 +45,9 @@ def render(stacks: list[ProcessStack]) -> str | None:
 
 
 def _is_harness_thread(thread: ThreadStack) -> bool:
-    return all(_HARNESS.search(frame.file) or frame.file.endswith("threading.py") for frame in thread.frames) and any(
-        _HARNESS.search(frame.file) for frame in thread.frames
-    )
+    """By the function that it was started with."""
+    target = next((frame for frame in reversed(thread.frames) if not frame.file.endswith("threading.py")), None)
+    return target is not None and bool(_HARNESS.search(target.file))
 
 
 def _trim(frames: list[Frame]) -> list[Frame]:

@@ -1,13 +1,13 @@
 """Explains where the time went when a step, or one test, was stopped."""
 
-from collections import defaultdict
-from typing import NamedTuple
-
 from civitals.monitor.diagnosis import stacks
+from civitals.monitor.diagnosis.memory_wording import thread_caveat
 from civitals.monitor.diagnosis.pace import Effort, Pace, effort, paces_at
+from civitals.monitor.diagnosis.progress import describe_progress
+from civitals.monitor.diagnosis.stops import Stop
 from civitals.monitor.model.records import ProcessStack
 from civitals.monitor.model.report import Contributor, Finding
-from civitals.monitor.model.units import count, duration
+from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Span, family
 from civitals.monitor.timeline.steps import Step
@@ -28,19 +28,21 @@ _ADVICE = {
 }
 
 
-class Stop(NamedTuple):
-    kind: str  # timeout or interrupted
-    t: float
-    how: str  # a sentence
-
-
 def explain_stop(job: Job, step: Step, stop: Stop) -> list[Finding]:
     paces = paces_at(job, step, stop.t)
     if not paces:
         return [_without_tests(job, step, stop)]
     stuck = sorted((pace for pace in paces if pace.stuck), key=lambda pace: pace.activity.since)
     findings = [explain_stall(job, step, stop, pace) for pace in stuck[:_MAX_STUCK_WORKERS]]
-    return findings or [_progressing(job, step, stop, paces)]
+    if findings:
+        return findings
+    slowest = max(paces, key=lambda pace: pace.age)
+    finding = _finding(job, stop, "progressing", slowest)
+    if slowest.lengthy:  # it may be a hang that an earlier slow test disguises: show what there is
+        doubt = explain_stall(job, step, stop, slowest)
+        finding.evidence, finding.stack = doubt.evidence, doubt.stack
+    describe_progress(finding, job, step, stop, paces)
+    return [finding]
 
 
 def explain_stall(
@@ -59,6 +61,9 @@ def explain_stall(
         "exit": "The tests had finished, but their process's exit",
         None: "Between two tests, pytest",
     }.get(activity.phase, f"The test's {activity.phase} phase")
+    owner = worker.owner_at(pace.t)
+    if owner.type == "fixture":
+        subject = f"The {'teardown' if activity.phase == 'teardown' else 'setup'} of {owner.scope} fixture {owner.name}"
     place = stacks.innermost(found)
     finding = _finding(job, stop, work.cause, pace)
     finding.summary = f"{stop.how} {subject} had lasted {duration(pace.age)}, {_STATES[work.cause]}."
@@ -66,8 +71,10 @@ def explain_stall(
     finding.shares = {"stalled": round(pace.age, 3), "before": round(activity.since - step.started.t, 3)}
     finding.stack = stacks.render(found)
     finding.evidence = _describe_effort(work)
+    if work.cause == "busy":
+        finding.evidence += thread_caveat(worker, pace.t)
     if activity.span:
-        finding.contributors = [Contributor(activity.span.type, family(activity.span.name), round(pace.age, 3))]
+        finding.contributors = [Contributor(owner.type, family(owner.name), round(pace.age, 3))]
     if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
         finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
     if not found and (problem := next((each.problem for each in reversed(step.stacks) if each.problem), None)):
@@ -87,6 +94,10 @@ def _name_what_blocks_exit(finding: Finding, pace: Pace, found: list[ProcessStac
     threads = pace.worker.exit.threads if pace.worker.exit else []
     if found and found[0].local_pid == pace.worker.header.pid:  # an idle pool's threads have left by now
         threads = [thread for thread in threads if any(thread.ident == each.ident for each in found[0].threads)]
+    if threads and all(thread.name.startswith("ThreadPoolExecutor") for thread in threads):
+        finding.summary += f" A thread pool, first used by {threads[0].starter}, was still running some test's task."
+        finding.advice = "Find who submitted the task in the stack, and wait for it or cancel it in that test."
+        return
     culprits = [(thread.starter_type, thread.starter, f"thread {thread.name}") for thread in threads]
     culprits = culprits or [(span.type, span.name, "a child process") for span in starters if span.type != "harness"]
     if culprits:
@@ -95,40 +106,6 @@ def _name_what_blocks_exit(finding: Finding, pace: Pace, found: list[ProcessStac
         _, starter, what = culprits[0]
         finding.summary += f" {starter} had left {what} running."
         finding.advice = f"Make {starter} stop {what} before it ends: Python waits for it, unless it is a daemon."
-
-
-def _progressing(job: Job, step: Step, stop: Stop, paces: list[Pace]) -> Finding:
-    workers = job.workers_of(step)
-    spent: defaultdict[str, float] = defaultdict(float)
-    done = 0
-    for attempt in (attempt for worker in workers for attempt in worker.attempts if attempt.start < stop.t):
-        spent[family(attempt.name)] += min(attempt.end or stop.t, stop.t) - attempt.start
-        done += attempt.outcome != "unfinished" and (attempt.end or 0) <= stop.t
-    finding = _finding(job, stop, "progressing", max(paces, key=lambda pace: pace.age))
-    elapsed = stop.t - step.started.t
-    in_tests = min(elapsed, sum(spent.values()) / len(paces))
-    finding.shares = {"tests": round(in_tests, 3), "harness": round(elapsed - in_tests, 3)}
-    slowest = sorted(spent.items(), key=lambda item: -item[1])[:5]
-    finding.contributors = [Contributor("test", name, round(seconds, 3)) for name, seconds in slowest]
-    planned, needed = _planned(workers), ""
-    progress = f"{done:,} of {count(planned, 'test')}" if planned >= done > 0 else count(done, "test")
-    finding.summary = f"{stop.how} Nothing was stuck: {progress} had finished."
-    if planned > done > 0:
-        left = (planned - done) * in_tests / done
-        finding.summary += f" At that rate the other {planned - done:,} needed about {duration(left)} more."
-        needed = f" to about {duration(elapsed + left)}"
-    if finding.victim:
-        finding.summary += " The one that was running is not to blame."
-    finding.advice = f"Raise the time limit{needed}, split the suite, or speed up its slowest tests."
-    if stop.kind == "interrupted":
-        finding.advice = f"If a time limit did this, raise it{needed}, split the suite, or speed up its slowest tests."
-    return finding
-
-
-def _planned(workers: list[Worker]) -> int:
-    """The workers of one controller each collect the whole suite."""
-    plans = {worker.parent or worker: worker.plan.tests for worker in workers if worker.plan}
-    return sum(plans.values())
 
 
 def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:

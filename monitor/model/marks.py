@@ -16,6 +16,7 @@ class Reading(Struct, array_like=True, frozen=True, gc=False):
 
     memory: Amount  # anonymous, shared and swapped: what a memory limit can't reclaim
     virtual: Amount
+    reserved: Amount  # the inaccessible part of that, mostly malloc's arenas; read only under `ulimit -v`
     mapped_files: Amount
     peak_resident: Amount  # VmHWM, which includes mapped files
     kept_by_malloc: Amount
@@ -35,6 +36,12 @@ class LeftThread(Struct, array_like=True, frozen=True):
     name: Text
     starter_type: Literal["test", "fixture", "harness"]
     starter: Text
+
+
+class AddressLimit(Struct, array_like=True, frozen=True):
+    name: Literal["RLIMIT_AS", "RLIMIT_DATA"]
+    size: Amount
+    exempt: Amount  # address space that it doesn't count
 
 
 class _Mark(Struct, tag_field="k", omit_defaults=True, gc=False):
@@ -103,6 +110,11 @@ class FixtureReady(Measured, tag="fixture_ready"):
     failed: bool
 
 
+class FixtureTeardown(_Mark, tag="fixture_teardown"):
+    name: Text
+    scope: Text
+
+
 class FixtureDone(_Mark, tag="fixture_done"):
     name: Text
     scope: Text
@@ -113,9 +125,15 @@ class Refused(Measured, tag="refused"):
 
     requested: Amount | None
     raised_by_code: bool
-    limit: Amount | None = None
-    limit_name: Literal["RLIMIT_AS", "RLIMIT_DATA"] | None = None
-    exempt: Amount = 0  # address space that this limit doesn't count
+    limit: AddressLimit | None
+
+
+class LimitChanged(_Mark, tag="limit"):
+    limit: AddressLimit | None
+
+
+class ThreadsLeft(_Mark, tag="threads"):
+    left_by: list[Text]  # some of the finished tests whose threads are still running
 
 
 class TimedOut(_Mark, tag="timed_out"):
@@ -148,7 +166,10 @@ Mark = (
     | AttemptEnd
     | FixtureStart
     | FixtureReady
+    | FixtureTeardown
     | FixtureDone
+    | LimitChanged
+    | ThreadsLeft
     | Refused
     | TimedOut
     | Interrupted

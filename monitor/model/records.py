@@ -7,7 +7,7 @@ from msgspec import Struct
 from civitals.monitor.model.marks import Frame, Mark, Seconds, Status, Text
 from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading
 
-LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL"]
+LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGKILL"]
 
 
 class Identity(Struct, frozen=True, omit_defaults=True):

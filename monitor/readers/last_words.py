@@ -14,12 +14,15 @@ _FATAL_ERRORS: dict[bytes, LastWords] = {
     b"Illegal instruction": "SIGILL",
 }
 _FATAL = re.compile(rb"Fatal Python error: (" + b"|".join(_FATAL_ERRORS) + rb")\r?\n")
+_MAKE_SAW_SIGKILL = re.compile(rb"^g?make\S{0,9}: \*\*\* .* (Killed|Error 137)$", re.MULTILINE)
 _REFUSED = re.compile(
     rb"([\w.]{0,80}MemoryError(:|$)|  what\(\): +std::bad_alloc$|memory allocation of \d+ bytes failed)"
 )
 
 
 def last_words(tail: bytes) -> LastWords | None:
+    if _MAKE_SAW_SIGKILL.search(b"\n".join(tail.splitlines()[-6:])):
+        return "SIGKILL"
     if fatal := _FATAL.findall(tail):
         return _FATAL_ERRORS[fatal[-1]]
     if any(_REFUSED.match(line) for line in tail.splitlines()[-3:]):

@@ -6,6 +6,7 @@ import fcntl
 import os
 import select
 import signal
+import stat
 import subprocess
 import termios
 import threading
@@ -83,15 +84,26 @@ def write_all(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
-class Output:
-    """The command's stdout and stderr. A terminal is inherited, so that it stays one."""
+def _is_stream(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
-    def __init__(self, relay: bool) -> None:
+
+class Output:
+    """The command's stdout and stderr.
+
+    Only pipes and sockets are relayed. A terminal has to stay one, and a file has to give the
+    command its own write errors; a file can be read back anyway.
+    """
+
+    def __init__(self, read: bool) -> None:
+        self._read = read
+        self._log_start = os.fstat(2).st_size  # what an appended file held before is not this command's
         self._relays: dict[int, Relay] = {}
         with contextlib.suppress(OSError):  # inheriting is always safe
-            if relay and not os.isatty(1):
+            if read and _is_stream(1):
                 self._relays[1] = Relay(1)
-            if relay and not os.isatty(2):
+            if read and _is_stream(2):
                 # One pipe for one destination: two would reorder lines.
                 self._relays[2] = self._relays[1] if 1 in self._relays and os.path.sameopenfile(1, 2) else Relay(2)
 
@@ -108,7 +120,14 @@ class Output:
 
     @property
     def error_tail(self) -> bytes:
-        return self._relays[2].tail if 2 in self._relays else b""
+        if 2 in self._relays:
+            return self._relays[2].tail
+        with contextlib.suppress(OSError):
+            if self._read and stat.S_ISREG(os.fstat(2).st_mode):
+                with open("/proc/self/fd/2", "rb") as file:
+                    file.seek(max(self._log_start, os.fstat(2).st_size - TAIL_BYTES))
+                    return file.read(TAIL_BYTES)
+        return b""
 
     def say(self, text: str) -> None:
         """Our own words: on stderr, starting on a line of their own."""

@@ -10,12 +10,24 @@ import threading
 import time
 from typing import NamedTuple
 
-from civitals.monitor.sources.process import signal_set
+from civitals.monitor.sources.process import read_stat, signal_set
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FORWARDED = (*STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_PASS_SIGPIPE_ON = ("sh", "ash", "bash", "dash", "ksh", "zsh", "make", "timeout", "Runner.Worker", "Agent.Worker")
 _WITNESS_PATIENCE = 0.1
 _LAST_MOMENT = 5.0
+
+
+def undo_pythons_ignoring() -> None:
+    """Python ignores SIGPIPE and SIGXFSZ as it starts. A handler does as much for us, and ends at exec.
+
+    Whether SIGPIPE was ignored already, as under systemd, only a parent that passes on its own setting can tell.
+    """
+    signal.signal(signal.SIGXFSZ, lambda number, frame: None)
+    parent = read_stat(os.getppid())
+    if not (parent and parent.name in _PASS_SIGPIPE_ON and signal.SIGPIPE in signal_set(os.getppid(), b"SigIgn")):
+        signal.signal(signal.SIGPIPE, lambda number, frame: None)
 
 
 class Received(NamedTuple):

@@ -27,7 +27,9 @@ def start(command: Sequence[str], environment: dict[str, str], output: Output) -
 
     def spawn(arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
         streams = output.entrance(1), output.entrance(2)
-        return subprocess.Popen(arguments, env=environment, stdout=streams[0], stderr=streams[1], close_fds=False)
+        return subprocess.Popen(
+            arguments, env=environment, stdout=streams[0], stderr=streams[1], close_fds=False, restore_signals=False
+        )
 
     try:
         return spawn(command)
@@ -37,6 +39,14 @@ def start(command: Sequence[str], environment: dict[str, str], output: Output) -
         return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command])
     finally:
         output.close_entrances()
+
+
+def _send(child: "subprocess.Popen[bytes]", number: int) -> bool:
+    try:
+        child.send_signal(number)
+    except PermissionError:  # `sudo` belongs to root
+        return False
+    return True
 
 
 class Supervisor:
@@ -50,6 +60,12 @@ class Supervisor:
 
     def supervise(self, child: "subprocess.Popen[bytes]") -> int:
         """Its exit code, or minus the signal that ended it."""
+        try:
+            return self._watch(child)
+        except Exception:  # whatever has gone wrong with us, the command still decides the outcome
+            return child.wait()
+
+    def _watch(self, child: "subprocess.Popen[bytes]") -> int:
         deadline = time.monotonic() + (self._time_limit or math.inf)
         while True:
             ended = child.poll() is not None
@@ -78,7 +94,7 @@ class Supervisor:
             if not (sys.stdin and sys.stdin.isatty()):  # at a terminal it may be a Ctrl-C for pdb
                 self._verdict_due = min(self._verdict_due, time.monotonic() + _REACTION_SECONDS)
         if not has_it:
-            child.send_signal(received.number)
+            _send(child, received.number)
 
     def _end_at_time_limit(self, child: "subprocess.Popen[bytes]") -> None:
         self.timed_out = True
@@ -86,14 +102,15 @@ class Supervisor:
         family.alive()
         self._observer.stopping("timeout", "", time.monotonic(), _STACKS_ON_TIMEOUT, self._time_limit)
         if not family.signal(signal.SIGTERM):
-            child.terminate()
+            _send(child, signal.SIGTERM)
         family.signal(signal.SIGCONT)  # a stopped process would not see the SIGTERM
         kill_at = time.monotonic() + KILL_AFTER_SECONDS
         while (child.poll() is None or family.alive()) and time.monotonic() < kill_at:
             for received in self._signals.wait(0.05):
-                child.send_signal(received.number)
+                _send(child, received.number)
         family.signal(signal.SIGKILL)
-        child.kill()
+        if not _send(child, signal.SIGKILL):
+            self._observer.give_early_verdict()
         child.wait()
 
     def close(self, exit_code: int) -> None:

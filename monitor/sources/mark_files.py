@@ -15,6 +15,7 @@ MAX_LINE_BYTES = 256 << 10
 MAX_STEP_BYTES = 1 << 30  # some 2 million tests
 MAX_FILES = 20_000
 _CHUNK_BYTES = 1 << 20
+_BYTES_A_TICK = 2 << 20
 _LONGEST_CATCH_UP = 10.0
 _decoder: msgspec.json.Decoder[Mark] = msgspec.json.Decoder(Mark)
 
@@ -38,12 +39,15 @@ class MarkFiles:
         self._behind = False
 
     def read(self, split_at: float = math.inf, everything: bool = False) -> list[Marked]:
-        """New marks, oldest first, a bounded amount from each file. No batch straddles `split_at`."""
+        """New marks, oldest first, a bounded amount. No batch straddles `split_at`."""
         self._list(everything)
-        self._behind = False
+        self._behind, budget = False, self._bytes_read + _BYTES_A_TICK
         batches: list[Marked] = []
         for name, stream in (self._streams if everything else self._followed).items():
             if self.over_limit:
+                break
+            if self._bytes_read > budget:
+                self._behind = True
                 break
             try:
                 if os.stat(name, dir_fd=self._folder, follow_symlinks=False).st_size != stream.size:
@@ -65,6 +69,10 @@ class MarkFiles:
     @property
     def over_limit(self) -> bool:
         return self._bytes_read > MAX_STEP_BYTES or len(self._streams) > MAX_FILES
+
+    def ends_mid_line(self) -> bool:
+        """Only a write that failed leaves half a mark."""
+        return any(stream.size > stream.offset for stream in self._streams.values())
 
     def out_of_space(self) -> bool:
         return os.fstatvfs(self._folder).f_bavail == 0

@@ -25,6 +25,7 @@ class Job:
         self.notes: list[records.Note] = []
         self.offsets: dict[tuple[str, str], int] = {}  # by step and stream
         self.live: dict[int, Process] = {}
+        self.saw_python = False
         self.memory: int | None = None
         self.memory_limit: int | None = None
         self.cpu_quota: CpuQuota | None = None
@@ -63,10 +64,13 @@ class Job:
                 outer = self.live.get(record.run_pid)
                 self.steps[record.step] = Step(record, self.steps[outer.step] if outer else self.first_step)
             case records.Spawned():
-                self.steps[record.step].command_pid = record.local_pid
+                step = self.steps[record.step]
+                step.command_pid = record.local_pid
+                for process in self.live.values():  # a tick may have come first
+                    self._place_below_run(process, step)
             case records.Stopping():
                 self.steps[record.step].stops.append(record)
-                self.history.pin()
+                self.history.pin("stop")
             case records.StacksTaken():
                 self.steps[record.step].stacks.append(record)
             case records.StepEnded():
@@ -76,7 +80,7 @@ class Job:
                     step.command.status = record.status
             case records.KernelKill():
                 self.ooms.add_logged(record, self.history.latest.t)
-                self.history.pin()
+                self.history.pin("any kill")
             case records.SourceState():
                 self.sources[record.source] = record.problem
             case records.Note():
@@ -99,7 +103,7 @@ class Job:
             worker.apply(mark)
             self._active[worker] = None
             if isinstance(mark, _NEEDS_EXPLAINING):
-                self.history.pin()
+                self.history.pin("failure")
         elif isinstance(mark, marks.Header) and key not in self._streams:
             self._streams[key] = self._add_worker(record, mark)
 
@@ -127,16 +131,22 @@ class Job:
             self.live[seen.pid] = process
             self._arrivals.append(process)
         process.name, process.cgroup, process.step = seen.name, seen.cgroup, seen.step
+        if process.parent and process.parent.name == "timeout":
+            self.steps[seen.step].under_timeout = process
+        self.saw_python |= process.looks_like_python and seen.parent is not None
         process.ours |= self.steps[seen.step].started.run_pid == seen.pid
 
-    def _place(self, process: Process) -> None:
-        """Decides whom a process works for. The marks up to its start are in by now."""
-        step = self.steps[process.step]
+    def _place_below_run(self, process: Process, step: Step) -> None:
+        """Of the children of `run`, one is the command and the rest are helpers."""
         if process.parent and process.parent.pid == step.started.run_pid:
             if step.command_pid == process.local_pid:
                 step.command = process
             else:
-                process.ours = step.command_pid is not None or process.started < step.started.t
+                process.ours |= step.command_pid is not None or process.started + START_TIME_RESOLUTION < step.started.t
+
+    def _place(self, process: Process) -> None:
+        """Decides whom a process works for. The marks up to its start are in by now."""
+        self._place_below_run(process, self.steps[process.step])
         if worker := self._workers_by_process.get((process.local_pid, process.start_tick)):
             process.worker, process.starter, worker.process = worker, None, process
             return
@@ -161,12 +171,13 @@ class Job:
                 processes.pop(process, None)
                 process.gone_at, process.status = sample.t, status if process.status is None else process.status
                 if process.worker and process.worker.process is process and not process.worker.exit:
-                    self.history.pin()
+                    self.history.pin("failure")
         cgroups = before.cgroups if sample.cgroups is None else {each.path: each for each in sample.cgroups}
         snapshot = Snapshot(sample.t, processes, cgroups, sample.host or before.host, sample.host is not None)
         self.history.add(snapshot)
         if self.ooms.compare(before, snapshot):
-            self.history.pin()
+            own = any(before.counter_of(each) in self.ooms.events[-1].kills for each in before.processes)
+            self.history.pin("own kill" if own else "any kill")
         self.cpu_quota = sample.cpu_quota or self.cpu_quota
         self._gpus = self._gpus if sample.gpus is None else sample.gpus
         gpu = self._gpu_memory_by_pid()

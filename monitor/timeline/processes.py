@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from civitals.monitor.model.readings import CgroupReading, HostReading, ProcessReading
 from civitals.monitor.timeline.spans import Span
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 _RECENT_SNAPSHOTS = 110
 _FOLLOWING_SNAPSHOTS = 10
-_MAX_PINNED_SNAPSHOTS = 5000
+_MAX_PINNED_SNAPSHOTS = 3000
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +37,10 @@ class Process:
 
     def __str__(self) -> str:
         return f"{self.name} (pid {self.local_pid})"
+
+    @property
+    def looks_like_python(self) -> bool:
+        return self.name.lower().startswith(("python", "pypy", "pytest", "py.test", "tox", "nox"))
 
     def ancestors(self) -> Iterator[Process]:
         process = self.parent
@@ -67,6 +72,24 @@ class Snapshot(NamedTuple):
     host: HostReading | None
     host_is_fresh: bool
 
+    def counter_of(self, process: Process) -> str | None:
+        """The cgroup on which the kernel would count its OOM kill."""
+        counters = (path for path, each in self.cgroups.items() if each.oom_kills is not None)
+        return max((path for path in counters if is_within(process.cgroup, path)), key=len, default=None)
+
+
+class _Pins:
+    """The snapshots around the latest moments of one kind."""
+
+    def __init__(self) -> None:
+        self.snapshots: dict[float, Snapshot] = {}
+        self.still_to_pin = 0
+
+    def add(self, snapshots: Iterable[Snapshot]) -> None:
+        self.snapshots.update((snapshot.t, snapshot) for snapshot in snapshots)
+        while len(self.snapshots) > _MAX_PINNED_SNAPSHOTS:
+            del self.snapshots[next(iter(self.snapshots))]
+
 
 class History:
     """The last ten seconds or so, and as much around each moment that may need explaining."""
@@ -74,21 +97,23 @@ class History:
     def __init__(self) -> None:
         self.latest = Snapshot(0.0, {}, {}, None, False)
         self._recent: deque[Snapshot] = deque(maxlen=_RECENT_SNAPSHOTS)
-        self._pinned: dict[float, Snapshot] = {}
-        self._still_to_pin = 0
+        self._pins: dict[str, _Pins] = {}
 
     def add(self, snapshot: Snapshot) -> None:
         self.latest = snapshot
         self._recent.append(snapshot)
-        if self._still_to_pin:
-            self._still_to_pin -= 1
-            self._pinned[snapshot.t] = snapshot
+        for pins in self._pins.values():
+            if pins.still_to_pin:
+                pins.still_to_pin -= 1
+                pins.add([snapshot])
 
-    def pin(self) -> None:
-        if len(self._pinned) < _MAX_PINNED_SNAPSHOTS:
-            self._pinned.update((snapshot.t, snapshot) for snapshot in self._recent)
-            self._still_to_pin = _FOLLOWING_SNAPSHOTS
+    def pin(self, kind: Literal["stop", "failure", "own kill", "any kill"]) -> None:
+        """Each kind has room of its own, so that a neighbour's many OOMs can't crowd out the job's one."""
+        pins = self._pins.setdefault(kind, _Pins())
+        pins.add(self._recent)
+        pins.still_to_pin = _FOLLOWING_SNAPSHOTS
 
     def between(self, start: float, end: float) -> list[Snapshot]:
-        found = {each.t: each for each in (*self._pinned.values(), *self._recent) if start <= each.t <= end}
+        kept = chain(self._recent, *(pins.snapshots.values() for pins in self._pins.values()))
+        found = {each.t: each for each in kept if start <= each.t <= end}
         return [found[t] for t in sorted(found)]

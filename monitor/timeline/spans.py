@@ -22,7 +22,8 @@ class Span:
     end: float | None = None
     scope: str = ""  # a fixture's
     failed: bool = False  # a fixture's setup raised
-    released: float | None = None  # when a fixture was torn down
+    teardown_at: float | None = None
+    released: float | None = None  # when a fixture's teardown ended
     memory: int = 0  # how much the process grew while this was the innermost span
 
     def overlaps(self, start: float, end: float) -> bool:
@@ -33,7 +34,6 @@ class Span:
 class Attempt(Span):
     outcome: Outcome = "unfinished"
     call_at: float | None = None
-    teardown_at: float | None = None
     first: Reading | None = None
     last: Reading | None = None
     peak_was_reset: bool = False

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+import signal
 from dataclasses import dataclass, field
 
 from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, Stopping
 from civitals.monitor.timeline.processes import Process
 
 TIMED_OUT_EXIT_CODE = 124
+_CRASH_SIGNALS = (
+    signal.SIGSEGV,
+    signal.SIGBUS,
+    signal.SIGABRT,
+    signal.SIGFPE,
+    signal.SIGILL,
+    signal.SIGTRAP,
+    signal.SIGSYS,
+)
+
+
+def is_crash(status: int | None) -> bool:
+    """Whether it ended of a fault of its own, and not of a signal that somebody sent."""
+    return status is not None and exit_code_of(status) - 128 in _CRASH_SIGNALS
 
 
 def exit_code_of(status: int) -> int:
@@ -21,6 +36,7 @@ class Step:
     parent: Step | None
     command_pid: int | None = None
     command: Process | None = None
+    under_timeout: Process | None = None  # the latest process that the `timeout` command started
     stops: list[Stopping] = field(default_factory=list)
     stacks: list[StacksTaken] = field(default_factory=list)
     ended: StepEnded | None = None

@@ -14,16 +14,18 @@ from civitals.monitor.timeline.spans import Attempt, Span
 START_TIME_RESOLUTION = 0.011
 _MAX_FAILURES = 200
 _MAX_OPEN_SPANS = 50
+_NOTHING = marks.Reading(0, 0, 0, 0, 0, 0, 0, 0, 0)
 
 
 class Change(NamedTuple):
-    """How the process grew between two readings, leaving out what malloc merely keeps."""
+    """How the process grew between two readings, leaving out what malloc merely keeps or reserves."""
 
     t: float
     owner: Span
     memory: int
     virtual: int
     kept: int
+    reserved: int
     fork: Attempt | None  # it happened in that test's forked child, and vanished with it
 
 
@@ -60,9 +62,11 @@ class Worker:
         self.plan: marks.Plan | None = None
         self.exit: marks.SessionEnd | None = None
         self.attempt: Attempt | None = None
-        self.longest = 0.0  # of the finished attempts and collections
+        self._duration_records = [(0.0, 0.0)]  # when each new longest attempt or collection ended, and its length
         self.last_mark_at = header.t
         self.settled = 0  # how many attempts have had all their samples
+        self.address_limit: marks.AddressLimit | None = None
+        self._threads_left: list[marks.ThreadsLeft] = []
         self._open: list[Span] = []
         self._live_fixtures: dict[tuple[str, str], Span] = {}
         self._level: marks.Reading | None = None
@@ -119,6 +123,12 @@ class Worker:
                 fixture = self._open.pop()
                 fixture.end, fixture.failed = t, mark.failed
                 self._live_fixtures[fixture.name, fixture.scope] = fixture
+            case marks.FixtureTeardown() if (mark.name, mark.scope) in self._live_fixtures:
+                self._live_fixtures[mark.name, mark.scope].teardown_at = t
+            case marks.LimitChanged():
+                self.address_limit = mark.limit
+            case marks.ThreadsLeft():
+                self._threads_left.append(mark)
             case marks.FixtureDone() if (mark.name, mark.scope) in self._live_fixtures:
                 self._live_fixtures.pop((mark.name, mark.scope)).released = t
             case marks.CollectStart():
@@ -146,8 +156,12 @@ class Worker:
 
     def _finish(self, span: Span, t: float) -> None:
         span.end = t
-        if not isinstance(span, Attempt) or span.outcome != "unfinished":
-            self.longest = max(self.longest, t - span.start)
+        finished = not isinstance(span, Attempt) or span.outcome != "unfinished"
+        if finished and t - span.start > self._duration_records[-1][1]:
+            self._duration_records.append((t, t - span.start))
+
+    def longest_before(self, t: float) -> float:
+        return max((seconds for end, seconds in self._duration_records if end < t), default=0.0)
 
     def _end_attempt(self, t: float) -> None:
         if self.attempt:
@@ -163,13 +177,13 @@ class Worker:
         if reading is None:
             return
         before, self._level, owner = self._level, reading, self.owner
-        memory, virtual, kept = reading.memory, reading.virtual, reading.kept_by_malloc
-        if before:
-            memory, virtual, kept = memory - before.memory, virtual - before.virtual, kept - before.kept_by_malloc
-        if memory or virtual or kept:
+        base = before or _NOTHING
+        memory, virtual = reading.memory - base.memory, reading.virtual - base.virtual
+        kept, reserved = reading.kept_by_malloc - base.kept_by_malloc, reading.reserved - base.reserved
+        if memory or virtual or kept or reserved:
             owner.memory += memory - kept
             fork = self.attempt if self.attempt and self.attempt.forked_pid else None
-            self.changes.append(Change(t, owner, memory - kept, virtual - kept, kept, fork))
+            self.changes.append(Change(t, owner, memory - kept, virtual - kept - reserved, kept, reserved, fork))
         if before is None or before.last_pid != reading.last_pid:
             self._pid_boundaries.append((t, reading.last_pid, owner))
 
@@ -191,14 +205,15 @@ class Worker:
         return Activity(None, "collection", max(ends, default=self.header.t))
 
     def owner_at(self, t: float) -> Span:
-        span = self.activity_at(t).span
-        if isinstance(span, Attempt):
-            for fixture in reversed(self.fixtures):
-                if fixture.start < span.start:
-                    break
-                if fixture.overlaps(t, t):
-                    return fixture
+        """A fixture that is being set up or torn down, or else the test or file."""
+        span, phase, _ = self.activity_at(t)
+        for fixture in reversed(self.fixtures) if phase in ("setup", "call", "teardown") else ():
+            if fixture.overlaps(t, t) or (fixture.teardown_at and fixture.teardown_at <= t <= (fixture.released or t)):
+                return fixture
         return span or self.harness
+
+    def tests_with_live_threads(self, t: float) -> list[str]:
+        return next((mark.left_by for mark in reversed(self._threads_left) if mark.t <= t), [])
 
     def attempts_between(self, start: float, end: float) -> Iterator[Attempt]:
         first = max(0, bisect_left(self.attempts, start, key=lambda attempt: attempt.start) - 1)

@@ -13,7 +13,7 @@ class Script:
         self.mark(marks.SessionStart(t, self.reading()))
 
     def reading(self):
-        return marks.Reading(self.memory, self.memory, 0, self.memory, 0, 0, 0, 2)
+        return marks.Reading(self.memory, self.memory, 0, 0, self.memory, 0, 0, 0, 2)
 
     def mark(self, mark):
         self.job.apply(records.Marked("step", "2.marks", 0, [mark]))
@@ -30,7 +30,7 @@ class Script:
     def refuse(self, test_id, limit):
         self.start(test_id)
         self.t += 0.001
-        self.mark(marks.Refused(self.t, self.reading(), None, False, limit, "RLIMIT_AS"))
+        self.mark(marks.Refused(self.t, self.reading(), None, False, marks.AddressLimit("RLIMIT_AS", limit, 0)))
         self.mark(marks.AttemptEnd(self.t, self.reading(), "failed"))
 
     def end(self, status):

@@ -5,15 +5,13 @@ processes, and no exception ever escapes. Every Python in the job imports this f
 imports nothing until pytest appears.
 """
 
-from __future__ import annotations
-
 import sys
 
 OLDEST_PYTEST = 7
 
 
-class _PytestWatcher:
-    """A finder that finds nothing: it only sees imports go by.
+class ImportWatcher:
+    """A finder that sees pytest being imported, and loads the rest of the probe.
 
     It stays on `sys.meta_path`, because leaving while Python walks that list would skip the
     next finder.
@@ -21,23 +19,38 @@ class _PytestWatcher:
 
     done = False
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if self.done or not name.startswith("_pytest."):
-            return
+    def find_spec(self, name: str, path: "list[str] | None" = None, target: object = None) -> object:
+        if name.startswith("civitals_probe.") and path:
+            return _spec_hidden_from_coverage(name, f"{path[0]}/{name.partition('.')[2]}.py")
+        if not self.done and name.startswith("_pytest."):
+            self._add_plugin()
+        return None
+
+    def _add_plugin(self) -> None:
         config = sys.modules.get("_pytest.config")
         if config is None or not hasattr(config, "default_plugins"):
             return
         self.done = True
         try:
             if int(sys.modules["_pytest"].__version__.split(".")[0]) >= OLDEST_PYTEST:
-                from . import plugin
-
+                __import__("civitals_probe.plugin")
                 # Unlike PYTEST_PLUGINS, this is not inherited by a child that can't import us.
-                vars(config)["default_plugins"] += (plugin.__name__,)
+                vars(config)["default_plugins"] += ("civitals_probe.plugin",)
         except Exception:
             pass
 
 
-def watch_for_pytest() -> None:
-    if not any(isinstance(finder, _PytestWatcher) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _PytestWatcher())
+def _spec_hidden_from_coverage(name: str, file: str) -> object:
+    from importlib.machinery import ModuleSpec, SourceFileLoader
+    from types import CodeType
+
+    def renamed(code: CodeType) -> CodeType:
+        constants = tuple(renamed(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+        return code.replace(co_filename=f"<{name.replace('.', '/')}.py>", co_consts=constants)
+
+    class Loader(SourceFileLoader):
+        def get_code(self, fullname: str) -> "CodeType | None":
+            code = super().get_code(fullname)
+            return code and renamed(code)
+
+    return ModuleSpec(name, Loader(name, file))  # with no location, it gets no `__file__` either

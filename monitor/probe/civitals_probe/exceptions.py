@@ -16,14 +16,14 @@ _REQUEST = re.compile(r"allocate (\d{1,20}\.?\d{0,6}) (bytes|[KMGTPE]iB)")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
-def refused_allocation(error: BaseException) -> dict[str, object] | None:
+def refused_allocation(error: BaseException, limited: bool) -> dict[str, object] | None:
     """Describes the failed allocation of host memory behind this exception, if there is one."""
     pending = [error]
     for _ in range(_MAX_CHAINED):
         if not pending:
             break
         error = pending.pop()
-        if _is_refusal(error):
+        if _is_refusal(error) or (limited and _is_unmappable_library(error)):
             request = _REQUEST.search(str(error)[:2000])
             requested = int(float(request[1]) * 1024 ** _UNITS.index(request[2])) if request else None
             return {"requested": requested, "raised_by_code": _came_from_raise(error.__traceback__)}
@@ -41,6 +41,11 @@ def _is_refusal(error: BaseException) -> bool:
     if isinstance(error, OSError):
         return error.errno == errno.ENOMEM
     return isinstance(error, RuntimeError) and bool(_NATIVE_REFUSAL.search(str(error)[:2000]))
+
+
+def _is_unmappable_library(error: BaseException) -> bool:
+    """A `noexec` mount gives the same words, so they count only under an address-space limit."""
+    return isinstance(error, (ImportError, OSError)) and "failed to map segment" in str(error)[-2000:]
 
 
 def _entries(traceback: TracebackType | None) -> list[TracebackType]:

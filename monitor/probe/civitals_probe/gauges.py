@@ -9,12 +9,14 @@ from . import libc
 from .system import KeptFile, Real, read_file
 
 MIB = 1 << 20
+NO_LIMITS = (RLIM_INFINITY, RLIM_INFINITY)
 _LEVEL_KILOBYTES = 256  # the kernel's counters are no more exact than this
 _STATUS = re.compile(
     rb"VmSize:\s*(\d+).*?VmHWM:\s*(\d+).*?RssAnon:\s*(\d+) kB\nRssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\n"
     rb"VmData:\s*(\d+).*?VmSwap:\s*(\d+)",
     re.DOTALL,
 )
+_RESERVED = re.compile(rb"^(\w+)-(\w+) ---p 0+ 00:00 ", re.MULTILINE)
 
 
 def _parse(status: bytes) -> tuple[bytes, ...]:
@@ -33,6 +35,8 @@ class Gauges:
         self._status = KeptFile("/proc/self/status", Real.READ)
         self._load = KeptFile("/proc/loadavg", Real.READ)
         self._peak_is_level = False
+        self._reserved = self._reserved_at = 0
+        self._heap = 0, 0
         self._kept = 0
         self._kept_at_memory = 0
         self._kept_next_read = 0.0
@@ -40,7 +44,7 @@ class Gauges:
     def read(self) -> str:
         """A `model.marks.Reading` in JSON."""
         try:
-            virtual, peak, anonymous, mapped, shared, _, swapped = map(int, _parse(self._status.read()))
+            virtual, peak, anonymous, mapped, shared, data, swapped = map(int, _parse(self._status.read()))
             last_pid = int(self._load.read().rpartition(b" ")[2])
         except OSError:
             self._peak_is_level = False
@@ -50,7 +54,10 @@ class Gauges:
         children = getrusage(RUSAGE_CHILDREN)
         cpu, children_cpu = int(Real.cpu() * 1e6), int((children.ru_utime + children.ru_stime) * 1e6)
         kept = self._kept_by_malloc(memory)
-        return f"[{memory},{virtual << 10},{mapped << 10},{peak << 10},{kept},{cpu},{children_cpu},{last_pid}]"
+        reserved = self._reserved_address_space((virtual - data) << 10)
+        return (
+            f"[{memory},{virtual << 10},{reserved},{mapped << 10},{peak << 10},{kept},{cpu},{children_cpu},{last_pid}]"
+        )
 
     def reset_peak(self) -> bool:
         """Whether the peak is now the level of the last reading."""
@@ -66,6 +73,17 @@ class Gauges:
             return False
         return True
 
+    def _reserved_address_space(self, not_data: int) -> int:
+        """Each thread's malloc arena reserves 64 MiB for good. That matters only under `ulimit -v`."""
+        if abs(not_data - self._reserved_at) >= MIB and getrlimit(RLIMIT_AS)[0] != RLIM_INFINITY:
+            try:
+                spans = _RESERVED.findall(read_file("/proc/self/maps"))
+            except (OSError, MemoryError):
+                return self._reserved
+            self._reserved = sum(int(end, 16) - int(start, 16) for start, end in spans)
+            self._reserved_at = not_data
+        return self._reserved
+
     def _kept_by_malloc(self, memory: int) -> int:
         """Asking walks malloc's free lists, so ask only when the answer may have changed.
 
@@ -74,26 +92,32 @@ class Gauges:
         moved = abs(memory - self._kept_at_memory) >= MIB
         if moved or (self._kept >= 8 * MIB and Real.now() >= self._kept_next_read):
             started = Real.now()
-            self._kept, self._kept_at_memory = min(libc.free_heap_bytes(), memory), memory
+            used, free = libc.heap_bytes()
+            # Free heap need not be resident, so it only explains a change that the heap in use doesn't.
+            unexplained, freed = (memory - self._kept_at_memory) - (used - self._heap[0]), free - self._heap[1]
+            change = max(min(0, freed), min(unexplained, max(0, freed)))
+            self._kept = max(0, min(self._kept + change, free))
+            self._heap, self._kept_at_memory = (used, free), memory
             self._kept_next_read = started + 100 * (Real.now() - started)
         return self._kept
 
 
-def address_space_limit() -> dict[str, object]:
+def raw_limits() -> tuple[int, int]:
+    return getrlimit(RLIMIT_AS)[0], getrlimit(RLIMIT_DATA)[0]
+
+
+def address_space_limit() -> tuple[str, int, int] | None:
     """The tighter of `ulimit -v` and `ulimit -d`, and how much of the address space it exempts."""
     try:
         virtual, _, _, _, _, data, _ = (int(each) << 10 for each in _parse(read_file("/proc/self/status")))
     except OSError:
-        return {}
+        return None
     limits = [
         (limit + exempt, limit, exempt, name)
-        for name, limit, exempt in (
-            ("RLIMIT_AS", getrlimit(RLIMIT_AS)[0], 0),
-            ("RLIMIT_DATA", getrlimit(RLIMIT_DATA)[0], virtual - data),
-        )
+        for name, limit, exempt in zip(("RLIMIT_AS", "RLIMIT_DATA"), raw_limits(), (0, virtual - data))
         if limit != RLIM_INFINITY
     ]
     if not limits:
-        return {}
+        return None
     _, limit, exempt, name = min(limits)
-    return {"limit": limit, "exempt": exempt, "limit_name": name}
+    return name, limit, exempt

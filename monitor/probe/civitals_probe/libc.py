@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 PR_SET_PTRACER = 0x59616D61
-_FORDBLKS = 8  # the index of the free bytes in `struct mallinfo2`
+_HBLKHD, _UORDBLKS, _FORDBLKS = 4, 7, 8  # indices in `struct mallinfo2`
 
 _mallinfo2 = _prctl = None
 try:
@@ -21,9 +21,12 @@ except Exception:
     pass
 
 
-def free_heap_bytes() -> int:
-    """Memory that the program has freed and malloc has not given back."""
-    return int(_mallinfo2().counters[_FORDBLKS]) if _mallinfo2 else 0
+def heap_bytes() -> tuple[int, int]:
+    """What malloc has handed out, and what has been freed and it has not given back."""
+    if not _mallinfo2:
+        return 0, 0
+    counters = _mallinfo2().counters
+    return counters[_HBLKHD] + counters[_UORDBLKS], counters[_FORDBLKS]
 
 
 def allow_tracing_by(pid: int) -> None:

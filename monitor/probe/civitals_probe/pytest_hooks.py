@@ -13,6 +13,7 @@ from .system import text
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Wrapper = Generator[None, Any, None]
 _LONGEST_TIME_LIMIT = 1e9
+_GENERATED_FIXTURE = re.compile(r"^_(?:unittest|xunit)_(\w+?)_fixture_(.*)")
 _FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
 
@@ -143,19 +144,24 @@ class SessionHooks:
     @_safely
     def _start_fixture(self, fixturedef: Any) -> None:
         self._recorder.credit_threads_to_test()
-        self._recorder.measured_mark("fixture", name=text(fixturedef.argname), scope=fixturedef.scope)
+        self._recorder.measured_mark("fixture", name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def _end_fixture(self, fixturedef: Any, outcome: Any) -> None:
         self._live_fixtures.add(id(fixturedef))
+        fixturedef.addfinalizer(functools.partial(self._start_fixture_teardown, fixturedef))  # the last in runs first
         self._recorder.measured_mark("fixture_ready", failed=bool(outcome.excinfo))
-        self._recorder.credit_new_threads("fixture", text(fixturedef.argname))
+        self._recorder.credit_new_threads("fixture", _name_of(fixturedef))
+
+    @_safely
+    def _start_fixture_teardown(self, fixturedef: Any) -> None:
+        self._recorder.mark("fixture_teardown", name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         if id(fixturedef) in self._live_fixtures:
             self._live_fixtures.remove(id(fixturedef))
-            self._recorder.mark("fixture_done", name=text(fixturedef.argname), scope=fixturedef.scope)
+            self._recorder.mark("fixture_done", name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
@@ -190,3 +196,8 @@ class _ForkedHooks:
 
 def _is_path(node_id: str) -> bool:
     return node_id not in ("", ".") and "::" not in node_id
+
+
+def _name_of(fixturedef: Any) -> str:
+    """pytest turns `setUpClass` and its like into fixtures with names that nobody would recognise."""
+    return text(_GENERATED_FIXTURE.sub(r"\2.\1", fixturedef.argname))

@@ -6,7 +6,7 @@ import os
 from threading import Thread
 
 from . import exceptions, libc
-from .gauges import Gauges, address_space_limit
+from .gauges import NO_LIMITS, Gauges, address_space_limit, raw_limits
 from .mark_file import MarkFile, header
 from .system import Real, text
 
@@ -26,8 +26,10 @@ class Recorder:
         self._gauges = Gauges(self._may_reset_peak)
         self._last_reading, self._last_test_ended = "null", 0.0
         self._tracer = int(os.environ.get("CIVITALS_RUN_PID") or 0)
+        self._limits = NO_LIMITS
         self._outcome = "passed"
         self._test = ""
+        self._tests_with_threads: list[str] = []
         self._thread_starters: dict[tuple[int, int | None], tuple[str, str]] = {}
         libc.allow_tracing_by(self._tracer)
         self.mark("header", **header(), **self._offer_stack_dumps())
@@ -67,6 +69,9 @@ class Recorder:
     def start_test(self, test_id: str, time_limit: float | None) -> None:
         self.end_test()
         self.in_test, self._outcome, self._test = True, "passed", text(test_id)
+        if raw_limits() != self._limits:  # in advance: once it is reached, pytest itself may not survive
+            self._limits = raw_limits()
+            self.mark("limit", limit=address_space_limit())
         now = Real.now()
         reading = self._last_reading if now - self._last_test_ended < _BACK_TO_BACK else self._gauges.read()
         extras = ',"reset":true' if self._gauges.reset_peak() else ',"reset":false'
@@ -92,9 +97,9 @@ class Recorder:
             self._outcome = outcome
 
     def failed_with(self, error: BaseException) -> None:
-        refusal = exceptions.refused_allocation(error)
+        refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
-            self.measured_mark("refused", **refusal, **address_space_limit())
+            self.measured_mark("refused", **refusal, limit=address_space_limit())
         elif exceptions.is_pytest_timeout(error):
             self.mark("timed_out", frames=exceptions.frames(error))
 
@@ -112,6 +117,10 @@ class Recorder:
         if threads or self._thread_starters:
             known = self._thread_starters
             self._thread_starters = {key: known.get(key, (owner_type, owner)) for key in map(_key, threads)}
+            tests = list(dict.fromkeys(name for kind, name in self._thread_starters.values() if kind == "test"))[:3]
+            if tests != self._tests_with_threads:
+                self._tests_with_threads = tests
+                self.mark("threads", left_by=tests)
 
     def end_session(self, status: int | None) -> None:
         self.set_outcome("unfinished")  # a test that is still open was cut short

@@ -56,7 +56,7 @@ class KeptFile:
 def read_file(path: str) -> bytes:
     descriptor = Real.open(path, Real.READ)
     try:
-        return Real.read(descriptor, 16384)
+        return b"".join(iter(lambda: Real.read(descriptor, 16384), b""))
     finally:
         Real.close(descriptor)
 
