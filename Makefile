@@ -10,7 +10,7 @@ demo: $(VENV)/installed-runtime
 
 # `make test ARGS=--slow` adds the QEMU guest, other Pythons and the packaging checks.
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # mypy gets the source laid out as it is installed, inside the `civitals` namespace.
 lint: $(INSTALLED)

@@ -15,6 +15,12 @@ pytestmark = pytest.mark.slow
 LIMIT_MIB = 256
 ROOM_MIB = 205  # what `run` and pytest leave of it
 PYTEST = "python3 -m pytest -q --tb=no --assert=plain"
+# Pid, mount and cgroup namespaces of its own, with its cgroup mounted as the root: as Docker has it.
+CONTAINER = (
+    "unshare --map-current-user --keep-caps --pid --fork --mount-proc --cgroup "
+    "sh -c 'mount -t tmpfs none /sys/fs && mkdir /sys/fs/cgroup && "
+    'mount -t cgroup2 none /sys/fs/cgroup && exec "$$@"\' sh'
+)
 _numbers = itertools.count()
 
 
@@ -23,7 +29,9 @@ class Machine:
         self.sh, self.read, self.version = shell.sh, shell.read, version
         self._update_recordings = update_recordings
 
-    def start(self, command, *, flags="", unit="-p OOMPolicy=continue", limit=LIMIT_MIB, user="ci", daemon=False):
+    def start(
+        self, command, *, flags="", unit="-p OOMPolicy=continue", limit=LIMIT_MIB, user="ci", daemon=False, within=""
+    ):
         job = Job(self, f"job{next(_numbers)}", user)
         self.sh(
             f"install -d -o {user} {job.folder}\n"
@@ -31,7 +39,7 @@ class Machine:
             f"{f'-p MemoryMax={limit}M' if limit else ''} -p StandardOutput=file:{job.folder}/log "
             f"-E CIVITALS_DATA_DIR={job.folder} {'' if daemon else f'-E CIVITALS_RUNTIME_DIR={job.folder}'} "
             f"-E SCENARIO_ROOM_MIB={ROOM_MIB} -E SCENARIO_READY={job.folder}/ready {unit} "
-            f"civitals run --json {job.folder}/report.json {flags} -- {command}"
+            f"{within} civitals run --json {job.folder}/report.json {flags} -- {command}"
         )
         return job
 
@@ -147,24 +155,48 @@ def test_the_whole_group_is_killed_with_no_daemon(v2):
     assert (report["job"]["status"], report.tests["test_victim"]["outcome"]) == ("lost", "unfinished")
 
 
-def test_the_whole_group_is_killed_and_a_daemon_outside_says_why(v2):
+@pytest.fixture
+def daemon(v2):
+    """As a user of its own, with no capabilities."""
     v2.sh(
+        "rm -rf /var/lib/civitals\n"
         "systemd-run -q -u agent --uid=civitals -p RuntimeDirectory=civitals -p StateDirectory=civitals "
-        "-E CIVITALS_DATA_DIR=/var/lib/civitals civitals agent"
+        "-p StandardError=truncate:/var/tmp/agent.log -E CIVITALS_DATA_DIR=/var/lib/civitals civitals agent"
     )
-    try:
-        v2.wait_for("[ -S /run/civitals/agent.sock ]")
-        job = v2.run(f"{PYTEST} m12_slow_leak.py", unit="-p OOMPolicy=kill", daemon=True)
-        v2.wait_for("journalctl -u agent | grep -q 'more: civitals report'")
-        report = Report(json.loads(job.civitals("report --format json")))
-        v2.keep("m12", "/var/lib/civitals/jobs/*/recording.sqlite")
-        assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
-        scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:10946/metrics').read().decode())"
-        (found,) = series(v2.sh(f'python3 -c "{scrape}"'), "civitals_finding_timestamp_seconds", kind="oom_kill")
-        assert found.labels["contributor"] == "m12_slow_leak.py::test_leaker"
-        assert v2.sh("runuser -u nobody -- env CIVITALS_DATA_DIR=/nonexistent civitals jobs --format json") == "[]\n"
-    finally:
-        v2.sh("systemctl stop agent")
+    v2.wait_for("[ -S /run/civitals/agent.sock ]")
+    yield
+    v2.sh("systemctl stop agent")
+
+
+@pytest.mark.usefixtures("daemon")
+def test_a_whole_container_is_killed_and_a_daemon_outside_says_why(v2):
+    job = v2.run(f"{PYTEST} m12_slow_leak.py", unit="-p OOMPolicy=kill", daemon=True, within=CONTAINER)
+    v2.wait_for("grep -q 'more: civitals report' /var/tmp/agent.log")
+    report = Report(json.loads(job.civitals("report --format json")))
+    v2.keep("m12", "/var/lib/civitals/jobs/*/recording.sqlite")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+    scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:10946/metrics').read().decode())"
+    (found,) = series(v2.sh(f'python3 -c "{scrape}"'), "civitals_finding_timestamp_seconds", kind="oom_kill")
+    assert found.labels["contributor"] == "m12_slow_leak.py::test_leaker"
+    assert v2.sh("runuser -u nobody -- env CIVITALS_DATA_DIR=/nonexistent civitals jobs --format json") == "[]\n"
+
+
+def test_inside_a_container_with_a_forked_test(v2):
+    report = v2.run(f"{PYTEST} m1_greedy.py --forked", within=CONTAINER).kept_as("container")
+    assert report.verdicts == [("oom_kill", "test", "test_greedy")]
+    assert (report["job"]["exit_code"], report["job"]["memory_limit_bytes"]) == (1, LIMIT_MIB * MIB)
+
+
+def test_a_neighbour_fills_the_shared_limit(v2):
+    v2.sh(
+        "systemctl set-property --runtime shared.slice MemoryMax=320M\n"
+        "systemd-run -q -u hog --slice=shared.slice -p OOMScoreAdjust=-900 --working-directory=/opt/scenarios "
+        "-E SCENARIO_READY=/var/tmp/hog python3 -c 'import props; held = props.block(1); props.hang(0)'"
+    )
+    v2.wait_for("[ -s /var/tmp/hog ]")
+    job = v2.run(f"{PYTEST} m2_leak.py -k test_victim", limit=None, unit="--slice=shared.slice -p OOMPolicy=continue")
+    v2.sh("systemctl stop hog")
+    assert job.kept_as("m8").verdicts == [("oom_kill", "neighbour", "test_victim")]
 
 
 @pytest.mark.parametrize("user", ["ci", "root"])

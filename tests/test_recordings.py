@@ -15,6 +15,8 @@ EXPECTED = {
     "m1": ([("oom_kill", "test", "test_greedy")], "test_greedy"),
     "m2": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
     "m4": ([("oom_kill", "fixture", "test_victim")], "graph"),
+    "m8": ([("oom_kill", "neighbour", "test_victim")], "other processes in /shared.slice"),
+    "container": ([("oom_kill", "test", "test_greedy")], "test_greedy"),
     "m9": ([("oom_kill", "test", "test_converter")], "test_converter"),
     "m12": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
     "host": ([("oom_kill", "leak", "test_victim")], "test_leaker"),

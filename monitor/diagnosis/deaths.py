@@ -103,13 +103,20 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
     if name == "SIGPIPE":
         finding.advice = "Whatever was reading its output, such as `head`, closed the pipe first."
     if name == "SIGKILL":
-        if all(job.sources.get(source, "unread") for source in ("cgroup", "kernel_log", "host")):
-            finding.summary += " No OOM record could be read here, so an OOM kill can't be ruled out."
+        if not _oom_is_ruled_out(job, death.t):
+            finding.summary += " Its cgroup and the kernel log can't be read here, so an OOM kill can't be ruled out."
         else:
             finding.summary += " The kernel recorded no OOM kill of this job."
         finding.advice += " systemd-oomd and earlyoom report their kills only to the journal."
         finding.evidence = _memory_evidence(job, death)
     return finding
+
+
+def _oom_is_ruled_out(job: Job, t: float) -> bool:
+    """The machine's counter is enough for that only if it stood still."""
+    readable = {source for source, problem in job.sources.items() if problem is None}
+    nearby = any(abs(event.t - t) < 3 for event in job.ooms.events)
+    return bool(readable & {"cgroup", "kernel_log"}) or ("host" in readable and not nearby)
 
 
 def _memory_evidence(job: Job, death: Death) -> list[str]:

@@ -49,7 +49,7 @@ def _find_mount(mountinfo: str, controller: str) -> _Mount | None:
             mount = _Mount(Path(folder), PurePosixPath(root), filesystem == "cgroup2")
             if not mount.v2:
                 return mount
-            found = found or mount
+            found = mount  # a later mount hides an earlier one
     return found
 
 

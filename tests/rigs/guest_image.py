@@ -42,7 +42,7 @@ def _build(scratch):
     result.mkdir()
     site = extras / f"usr/local/lib/python{GUEST_PYTHON}/dist-packages"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
-    libraries = ["msgspec", "platformdirs", "prometheus-client", "py-spy", "pytest", "pytest-xdist"]
+    libraries = ["msgspec", "platformdirs", "prometheus-client", "py-spy", "pytest", "pytest-forked", "pytest-xdist"]
     target = [f"--python-version={GUEST_PYTHON}", f"--target={site}", "-c", REPOSITORY / "requirements.lock"]
     subprocess.run([*pip, *target, *libraries], check=True)
     for path, text in {
