@@ -85,7 +85,7 @@ def test_tests_that_patch_time_os_and_open(civitals):
         @pytest.fixture
         def spies(monkeypatch):
             spy = mock.Mock(side_effect=AssertionError)
-            for module, name in [(builtins, "open"), (os, "open"), (os, "write"), (os, "fstat"), (os, "getpid"),
+            for module, name in [(builtins, "open"), (os, "open"), (os, "write"), (os, "pread"), (os, "getpid"),
                                  (time, "monotonic"), (time, "process_time"), (json, "dumps")]:
                 monkeypatch.setattr(module, name, spy)
             return spy
@@ -198,3 +198,14 @@ def test_coverage_does_not_count_the_probe(civitals, mode):
     assert same_as_bare(civitals, *PYTEST, *plugins, *mode, "--cov", "--cov-fail-under=100").tests
     coverage = f"{sys.executable} -m coverage"
     assert same_as_bare(civitals, "sh", "-c", f"{coverage} run -m pytest && {coverage} report --fail-under=100").tests
+
+
+def test_forked_tests_pass_as_they_do_bare(civitals):
+    civitals.write("test_it.py", "def test_a(): pass\ndef test_b(tmp_path): pass")
+    assert len(same_as_bare(civitals, *PYTEST, "--forked").tests) == 2
+
+
+def test_a_forked_test_whose_result_is_lost_has_failed(civitals):
+    civitals.write("test_it.py", "def test_it(record_property): record_property('not for marshal', object())")
+    result = civitals.run(*PYTEST, "--forked")
+    assert (result.code, result.report.tests["test_it"]["outcome"]) == (1, "failed")

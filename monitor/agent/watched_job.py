@@ -63,7 +63,7 @@ class WatchedJob:
         Processes are read before the OOM counters, so that a tick with no kill in it shows them alive.
         """
         since = time.monotonic()
-        changes = self.health.read("processes", lambda: self._read_processes(arrivals)) or Changes()
+        changes = self.health.read("processes", lambda: self._read_processes(arrivals, thorough)) or Changes()
         if self._left_by_last_agent:
             changes.gone += [(pid, None) for pid in self._left_by_last_agent if pid not in self._tree]
             self._left_by_last_agent = set()
@@ -78,9 +78,9 @@ class WatchedJob:
         sample.cgroups = self._last_cgroups = cgroups
         return counted or bool(changes.gone)
 
-    def _read_processes(self, arrivals: list[tuple[int, Stat]]) -> Changes:
+    def _read_processes(self, arrivals: list[tuple[int, Stat]], thorough: bool) -> Changes:
         self._tree.admit(arrivals)
-        return self._tree.read()
+        return self._tree.read(thorough)
 
     def _read_cgroups(self, members_changed: bool, thorough: bool) -> list[CgroupReading]:
         if members_changed:

@@ -145,6 +145,7 @@ class Interrupted(_Mark, tag="interrupted"):
 
 
 class ForkDied(_Mark, tag="died"):
+    id: Text
     status: Status  # an exit code, or minus the signal
 
 

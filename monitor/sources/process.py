@@ -1,5 +1,6 @@
 """One process, read from /proc."""
 
+import math
 import os
 import time
 from operator import itemgetter
@@ -12,6 +13,7 @@ from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
 
 _FORKED_WITHOUT_EXEC = 0x40
 _PAGE_BYTES = 4096
+_NEGLIGIBLE_CPU = 0.001  # growing takes CPU time, and its clock is far cheaper to read than /proc
 _RESIZE_PAGES = 64
 _ESSENTIAL_FIELDS = itemgetter(0, 1, 6, 11, 12, 13, 14, 17)  # state, parent, flags, CPU times, threads
 
@@ -96,7 +98,8 @@ class WatchedProcess:
         self._files = OpenFiles(f"/proc/{pid}")
         self._anonymous = self._shared = self._mapped_files = self._resident_pages = 0
         self._essentials: object = None
-        self._faults, self._schedule, self._idle = b"0", b"", False
+        self._faults, self._cpu_when_read = b"0", -1.0
+        self._cpu_clock = ~pid << 3 | 2  # what clock_getcpuclockid(3) gives
         try:
             self._raw_stat = self._files.read("stat")
             self.stat = Stat.parse(self._raw_stat)
@@ -119,13 +122,17 @@ class WatchedProcess:
         self._mapped_files = kilobytes(status, b"RssFile:")
         return status
 
-    def refresh(self) -> bool:
+    def refresh(self, thorough: bool) -> bool:
         """Whether its reading changed. This is most of a tick's cost, so each step is taken only if needed."""
-        if self._idle and self._has_not_run():
+        try:
+            cpu = time.clock_gettime(self._cpu_clock)
+        except OSError:
+            cpu = math.inf  # it has gone, as reading `stat` will confirm
+        if abs(cpu - self._cpu_when_read) < _NEGLIGIBLE_CPU and not thorough:
             return False
+        self._cpu_when_read = cpu
         raw = self._files.read("stat")
-        self._idle = raw == self._raw_stat
-        if self._idle:
+        if raw == self._raw_stat:
             return False
         self._raw_stat = raw
         head, _, tail = raw.rpartition(b")")
@@ -140,13 +147,6 @@ class WatchedProcess:
         if not self.stat.forked:
             self._inherited = 0
         return True
-
-    def _has_not_run(self) -> bool:
-        """`schedstat` is cheaper than `stat`, but covers one thread, and some kernels leave it out or at zero."""
-        if self.stat.threads > 1 or self.stat.forked:
-            return False
-        before, self._schedule = self._schedule, self._files.read_optional("schedstat")
-        return before == self._schedule and before[:1] not in (b"", b"0")
 
     @property
     def private(self) -> int:

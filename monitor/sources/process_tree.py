@@ -11,7 +11,7 @@ from civitals.monitor.sources.cgroups import Membership, parse_membership
 from civitals.monitor.sources.kernel_files import OpenFiles
 from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, read_stat
 
-MAX_PROCESSES = 1000  # each holds up to five descriptors
+MAX_PROCESSES = 1000  # each holds up to four descriptors
 _SHARING_CPU_SHARE = 0.005
 
 
@@ -100,12 +100,12 @@ class ProcessTree:
             return
         self._members[pid] = _Member(process, parent, step)
 
-    def read(self) -> Changes:
+    def read(self, thorough: bool) -> Changes:
         changes = self._changes
         for member in list(self._members.values()):
             process, new = member.process, not member.name
             try:
-                changed = process.refresh() or new
+                changed = process.refresh(thorough) or new
                 if not new and process.sharing_is_stale():
                     changed |= self._measure_sharing(process)
                 if changed:

@@ -117,6 +117,8 @@ class Worker:
             case marks.ForkDied() if self.attempt:
                 self.attempt.forked_status = mark.status
                 self._end_attempt(t)
+            case marks.ForkDied() if self.attempts and self.attempts[-1].name == mark.id:
+                self.attempts[-1].outcome = "failed"  # the test ended, but its result never reached pytest
             case marks.FixtureStart():
                 self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures)
             case marks.FixtureReady() if self.owner.type == "fixture":

@@ -32,8 +32,8 @@ class Gauges:
 
     def __init__(self, may_reset_peak: bool) -> None:
         self._may_reset_peak = may_reset_peak
-        self._status = KeptFile("/proc/self/status", Real.READ)
-        self._load = KeptFile("/proc/loadavg", Real.READ)
+        self._status = KeptFile("/proc/self/status", Real.READ, tag=58)
+        self._load = KeptFile("/proc/loadavg", Real.READ, tag=59)
         self._peak_is_level = False
         self._reserved = self._reserved_at = 0
         self._heap = 0, 0

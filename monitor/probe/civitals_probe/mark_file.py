@@ -15,7 +15,7 @@ class MarkFile:
     def __init__(self, folder: str) -> None:
         self.stem = os.path.join(folder, f"{Real.getpid()}-{os.urandom(4).hex()}")
         self._unwritten = b""
-        self._file = KeptFile(self.stem + ".marks", Real.APPEND)
+        self._file = KeptFile(self.stem + ".marks", Real.APPEND, tag=57)
         os.fchmod(self._file.descriptor(), 0o644)  # for a daemon of another user; the folder above is private
 
     def write(self, line: str) -> None:

@@ -46,7 +46,6 @@ class SessionHooks:
         self._recorder = recorder
         self._finished = False
         self._time_limit: float | None = None
-        self._live_fixtures: set[int] = set()
         recorder.measured_mark("session")
 
     @_safely
@@ -124,7 +123,8 @@ class SessionHooks:
         elif report.when == "???" and not hasattr(report, "node"):  # pytest-forked's, unless relayed by xdist
             death = _FORKED_DEATH.search(str(report.longrepr))
             if death:
-                self._recorder.mark("died", status=-int(death[1]) if death[1] else int(death[2]))
+                status = -int(death[1]) if death[1] else int(death[2])
+                self._recorder.mark("died", id=text(report.nodeid), status=status)
 
     @hook(trylast=True)  # only now has pytest let go of the test's fixture values
     @_safely
@@ -143,25 +143,20 @@ class SessionHooks:
 
     @_safely
     def _start_fixture(self, fixturedef: Any) -> None:
+        # Finalizers run last in, first out, so this one and the next enclose the fixture's own.
+        fixturedef.addfinalizer(functools.partial(self._mark_fixture, "fixture_done", fixturedef))
         self._recorder.credit_threads_to_test()
         self._recorder.measured_mark("fixture", name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def _end_fixture(self, fixturedef: Any, outcome: Any) -> None:
-        self._live_fixtures.add(id(fixturedef))
-        fixturedef.addfinalizer(functools.partial(self._start_fixture_teardown, fixturedef))  # the last in runs first
+        fixturedef.addfinalizer(functools.partial(self._mark_fixture, "fixture_teardown", fixturedef))
         self._recorder.measured_mark("fixture_ready", failed=bool(outcome.excinfo))
         self._recorder.credit_new_threads("fixture", _name_of(fixturedef))
 
     @_safely
-    def _start_fixture_teardown(self, fixturedef: Any) -> None:
-        self._recorder.mark("fixture_teardown", name=_name_of(fixturedef), scope=fixturedef.scope)
-
-    @_safely
-    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        if id(fixturedef) in self._live_fixtures:
-            self._live_fixtures.remove(id(fixturedef))
-            self._recorder.mark("fixture_done", name=_name_of(fixturedef), scope=fixturedef.scope)
+    def _mark_fixture(self, kind: str, fixturedef: Any) -> None:
+        self._recorder.mark(kind, name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:

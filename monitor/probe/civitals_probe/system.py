@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import threading
 import time
+
+_F_SETSIG, _F_GETSIG = 10, 11
 
 
 class Real:
@@ -19,7 +22,7 @@ class Real:
     pread = staticmethod(os.pread)
     write = staticmethod(os.write)
     close = staticmethod(os.close)
-    fstat = staticmethod(os.fstat)
+    fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
     threads = staticmethod(threading.enumerate)
     encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)
@@ -32,21 +35,23 @@ class Real:
 class KeptFile:
     """Opening costs more than using, and fails once a test has used up the descriptors."""
 
-    def __init__(self, path: str, flags: int) -> None:
-        self._path, self._flags = path, flags
-        self._descriptor = self._device = self._inode = -1
+    def __init__(self, path: str, flags: int, tag: int) -> None:
+        """`tag` is a real-time signal's number, and differs from our other files'."""
+        self._path, self._flags, self._tag = path, flags, tag
+        self._descriptor: int | None = None
 
     def descriptor(self) -> int:
-        """A test may have closed the last one, and its number may now be the test's own file."""
+        """A test may have closed the last one, and its number may now be the test's own file.
+
+        F_SETSIG, which does nothing without O_ASYNC, labels the open file. That is cheaper to check than its inode.
+        """
         try:
-            status = Real.fstat(self._descriptor)
-            if status.st_ino == self._inode and status.st_dev == self._device:
+            if self._descriptor is not None and Real.fcntl(self._descriptor, _F_GETSIG) == self._tag:
                 return self._descriptor
         except OSError:
             pass
         self._descriptor = Real.open(self._path, self._flags, 0o644)
-        status = Real.fstat(self._descriptor)
-        self._device, self._inode = status.st_dev, status.st_ino
+        Real.fcntl(self._descriptor, _F_SETSIG, self._tag)
         return self._descriptor
 
     def read(self) -> bytes:
