@@ -88,3 +88,26 @@ def test_many_kills_in_other_cgroups_do_not_crowd_out_the_jobs_own():
         ticks(120, 1, others)
     script.job.apply(records.StepEnded(script.t, "step", 1))
     assert [(each.kind, each.victim) for each in diagnose(script.job).findings] == [("oom_kill", "t.py::victim")]
+
+
+@pytest.mark.parametrize("seconds_to_die", [0.1, 12])
+def test_a_victim_that_is_slow_to_go_is_still_the_victim(seconds_to_die):
+    """It is listed at its last size while its cgroup empties, and a thrashing machine draws that out."""
+    script = Script()
+    script.job.apply(records.ProcessSeen(2, 0, 2, None, 0.0, "python", "/shared/job", "step"))
+    script.start("t.py::victim")
+
+    def tick(seconds, kills, used, **changes):
+        script.t += seconds
+        cgroups = [
+            CgroupReading("/shared/job", kills, 0),
+            CgroupReading("/shared", kills, kills, 320 * MIB, used * MIB),
+        ]
+        script.job.apply(records.Sample(script.t, script.t, cgroups=cgroups, **changes))
+
+    for _ in range(3):
+        tick(0.1, 0, 315, processes=[ProcessReading(2, "R", 0, 0, 100 * MIB, 0, 0, 1)])
+    tick(0.1, 1, 210)
+    tick(seconds_to_die, 1, 210, gone=[(2, -9)])
+    script.job.apply(records.StepEnded(script.t, "step", -9))
+    assert [(each.kind, each.cause) for each in diagnose(script.job).findings] == [("oom_kill", "neighbour")]

@@ -11,6 +11,7 @@ from civitals.monitor.timeline.oom_events import OomEvent
 from civitals.monitor.timeline.processes import Process, Snapshot, is_within
 
 _TIME_TO_DIE = 3.0  # a large process takes a while to give its memory back
+_LONGEST_THRASH = 60.0  # a machine with no memory left stalls the victim, and the agent in mid-tick
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
@@ -49,6 +50,9 @@ def _examine(job: Job, event: OomEvent) -> Kill | None:
     if not counted:
         return None
     casualties = [each for each in ended if each in counted and not each.ours and _may_have_been_killed(each)]
+    casualties = casualties or [
+        each for each in sizes if each in counted and _died_abruptly(each) and _stalled_until_death(each, event)
+    ]
     process = max(casualties, key=sizes.__getitem__, default=None)
     if limit and _hit_a_neighbour(event, limit, before, after, process, sizes[process] if process else 0):
         return None
@@ -76,6 +80,17 @@ def _may_have_been_killed(process: Process) -> bool:
     return not (process.worker and process.worker.process is process and process.worker.exit)
 
 
+def _died_abruptly(process: Process) -> bool:
+    is_worker = process.worker is not None and process.worker.process is process
+    return process.gone_at is not None and _may_have_been_killed(process) and (is_worker or process.status in _KILLED)
+
+
+def _stalled_until_death(process: Process, event: OomEvent) -> bool:
+    """It may have gone long after the counter rose, but it got no further in between."""
+    went_on = process.worker is not None and process.worker.last_mark_at > event.t + _TIME_TO_DIE
+    return (process.gone_at or 0) <= event.t + _LONGEST_THRASH and not went_on
+
+
 def _hit_a_neighbour(
     event: OomEvent, limit: Limit, before: list[Snapshot], after: list[Snapshot], process: Process | None, size: int
 ) -> bool:
@@ -83,10 +98,11 @@ def _hit_a_neighbour(
     held = min((each.outside(at) for each, at in readings_of(limit.cgroup, before)[-2:]), default=0)
     if held < max(size, 16 * MIB):
         return False
-    died_abruptly = process and (process.status in _KILLED or (process.worker and process.worker.process is process))
-    if not died_abruptly:
+    if process is None or not _died_abruptly(process):
         return held > limit.size / 4
-    remains = min((each.outside(at) for each, at in readings_of(limit.cgroup, after)[:3]), default=held)
+    # While ours is still listed, the memory that it is giving back would pass for the neighbour's.
+    settled = [snapshot for snapshot in after if process not in snapshot.processes]
+    remains = min((each.outside(at) for each, at in readings_of(limit.cgroup, settled)[:3]), default=held)
     return held - remains > max(size, 16 * MIB) and max(event.kills.values(), default=1) == 1
 
 

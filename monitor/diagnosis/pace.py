@@ -1,6 +1,8 @@
 """Judges whether a worker is getting on with it, and if not, in what way."""
 
 from collections.abc import Callable
+from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from civitals.monitor.timeline.job import Job
@@ -84,8 +86,12 @@ def effort(job: Job, since: float, t: float, involved: Callable[[Process], bool]
     if len(window) < 2 or window[-1].t - window[0].t < 0.25:
         return Effort("unknown", 0.0, 0.0)
     seconds = window[-1].t - window[0].t
-    totals = [_cpu_seconds(snapshot, involved) for snapshot in window]
-    cores = (max(totals) - totals[0]) / seconds
+    # The median of its thirds, so that a burst, such as the clean-up after a signal, doesn't decide.
+    edges = [window[index] for index in sorted({(len(window) - 1) * third // 3 for third in range(4)})]
+    cores = median_low(
+        max(0.0, _cpu_seconds(end, involved) - _cpu_seconds(start, involved)) / (end.t - start.t)
+        for start, end in pairwise(edges)
+    )
     runnable = sum(
         any(reading.state == "R" and involved(process) for process, reading in snapshot.processes.items())
         for snapshot in window
