@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from civitals.exporters.text import plain, shorten
 from civitals.monitor.model.report import AttemptResult, Finding, JobSummary, Report
@@ -11,6 +11,7 @@ from civitals.monitor.model.units import MIB, count, duration, size
 _MAX_FINDINGS_SHOWN = 5
 _MAX_CONTRIBUTORS_SHOWN = 5
 _WORTH_LISTING = 10 * MIB
+_AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}".format}
 
 
 def headline(report: Report) -> str:
@@ -86,13 +87,13 @@ def _opening(report: Report, most_findings: int) -> list[str]:
         lines += ["", f"  and {count(len(report.findings) - most_findings, 'more finding')}"]
     if report.findings:
         lines.append("")
-    elif report.job.status == "failed":
+    if report.job.status == "failed" and all(each.kind in ("leak", "near_limit") for each in report.findings):
         lines.append("  No OOM, timeout or crash was seen: look at the command's own output.")
     return lines
 
 
 def _finding(finding: Finding) -> list[str]:
-    amount = size if finding.unit == "bytes" else duration
+    amount = _AMOUNTS.get(finding.unit or "", duration)
     where = f" in {finding.victim}" if finding.victim else ""
     where += f" ({finding.phase})" if finding.phase else ""
     lines = [f"  {finding.severity.upper()} {finding.kind}/{finding.cause}{where}", f"    {finding.summary}"]
@@ -100,10 +101,11 @@ def _finding(finding: Finding) -> list[str]:
         ("" if each.amount is None else amount(each.amount), f"{each.type} {each.name}")
         for each in finding.contributors[:_MAX_CONTRIBUTORS_SHOWN]
     ]
-    shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= MIB / 2]
+    least = MIB / 2 if finding.unit == "bytes" else 1
+    shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= least]
     for label, values in (
         ("contributors", _columns(contributors)),
-        ("shares", [", ".join(shares)] if finding.unit == "bytes" and len(shares) > 1 else []),
+        ("shares", [", ".join(shares)] if finding.unit in _AMOUNTS and len(shares) > 1 else []),
         ("evidence", finding.evidence),
         ("stack", (finding.stack or "").split("\n") if finding.stack else []),
         ("advice", [finding.advice]),

@@ -65,7 +65,7 @@ def test_no_cgroup_says_so(tmp_path):
 
 
 def test_a_v1_controller_wins_over_v2():
-    assert parse_membership(b"4:memory:/a:b\n3:cpuset:/x\n0::/c\n") == Membership("/a:b", "/c")
+    assert parse_membership(b"4:memory:/a:b\n3:cpuset:/x\n0::/c\n") == Membership("/a:b", "/c", "/c")
 
 
 def test_a_host_without_pressure_files(tmp_path):

@@ -25,12 +25,15 @@ from civitals.monitor.sources.host import HostSource
 from civitals.monitor.sources.kernel_log import KernelLog
 from civitals.monitor.sources.nvidia import NvidiaSource
 from civitals.monitor.sources.process_tree import ProcessTable
+from civitals.monitor.sources.system_journal import SystemJournal
 from civitals.monitor.store.catalog import Catalog
 
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
+_JOURNAL_SECONDS = 1.5
+_AS_IF_KILLED = (None, -9, -15, 137, 143)
 _LOW_MEMORY = 0.2  # of the machine; below this the host is read every tick
 
 log = logging.getLogger("civitals")
@@ -52,6 +55,7 @@ class Agent:
         self._health = Health()
         self._table, self._host = ProcessTable(), HostSource()
         self._kernel_log, self._nvidia = KernelLog(), NvidiaSource()
+        self._journal = SystemJournal()
         self._last_host: HostReading | None = None
         self._host_peak = RollingPeak()
         self._lag = RollingPeak()
@@ -88,15 +92,17 @@ class Agent:
         read = self._health.read
         arrivals = read("processes", lambda: self._table.arrivals(rescan)) if self._jobs else None
         eventful = [job.observe(arrivals or [], thorough) for job in self._jobs.values()]
-        last, host, kills = self._last_host, None, None
+        last, host = self._last_host, None
+        kills: list[records.KernelKill | records.JournalKill] = []
         if thorough or any(eventful) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
             host = self._last_host = read("host", self._host.read)
-            kills = read("kernel_log", self._kernel_log.read)
+            kills += read("kernel_log", self._kernel_log.read) or ()
+            kills += read("journal", self._journal.read) or ()
         if host:
             self._host_peak.add(time.monotonic(), host.memory_total - host.memory_available)
         if thorough:
             self._last_thorough = time.monotonic()
-        machine = MachineReadings(host, read("nvidia", self._nvidia.read), kills or [], self._health.problems)
+        machine = MachineReadings(host, read("nvidia", self._nvidia.read), kills, self._health.problems)
         for watched in self._jobs.values():
             try:
                 watched.record(machine, thorough, ending)
@@ -166,7 +172,19 @@ class Agent:
             raise UserError("that step has ended")
         return self._jobs[job_id]
 
+    def _await_the_journal(self, job_id: str, ended: records.StepEnded) -> None:
+        """systemd-oomd logs a kill after it has made it, and the journal takes a moment to pass that on."""
+        deadline = time.monotonic() + _JOURNAL_SECONDS
+        while self._journal.is_followed and ended.status in _AS_IF_KILLED and time.monotonic() < deadline:
+            with self._lock:
+                job = self._open(job_id, ended.step).job
+                self._tick(thorough=True)
+                if job.steps[ended.step].stops or any(kill.t > ended.t - 15 for kill in job.ooms.journalled):
+                    return
+            time.sleep(TICK_SECONDS)
+
     def _end_step(self, job_id: str, ended: records.StepEnded) -> Report:
+        self._await_the_journal(job_id, ended)
         with self._lock:
             watched = self._open(job_id, ended.step)
             job, step = watched.job, watched.job.steps[ended.step]

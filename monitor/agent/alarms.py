@@ -1,9 +1,9 @@
 """Decides when a running job's `civitals run` should hear from the agent."""
 
-from civitals.monitor.diagnosis.limits import tightest_limit
 from civitals.monitor.diagnosis.live import near_limit_line, stack_targets
 from civitals.monitor.model.messages import NearLimit, Stalled
 from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.limits import tightest_limit
 from civitals.monitor.timeline.steps import Step
 
 _FIRST_HEADROOM = {True: 0.2, False: 0.1}  # of a cgroup's limit, and of the machine

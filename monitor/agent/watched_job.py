@@ -9,13 +9,16 @@ from civitals.monitor.agent.alarms import MemoryAlarm, StallAlarm
 from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.model import records
+from civitals.monitor.model.marks import ThreadFaults
 from civitals.monitor.model.messages import Begin, Notice
-from civitals.monitor.model.readings import CgroupReading, GpuPoll, HostReading
+from civitals.monitor.model.readings import CgroupReading, GpuPoll, HostReading, ProcessReading
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.sources.cgroups import CgroupSource
 from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.sources.process import Stat
 from civitals.monitor.sources.process_tree import MAX_PROCESSES, Changes, ProcessTree
+
+_THREADS_STEP_BYTES = 512 << 10
 
 
 class MachineReadings(NamedTuple):
@@ -23,7 +26,7 @@ class MachineReadings(NamedTuple):
 
     host: HostReading | None
     gpus: GpuPoll | None
-    kills: list[records.KernelKill]
+    kills: list[records.KernelKill | records.JournalKill]
     problems: dict[str, str | None]
 
 
@@ -54,7 +57,11 @@ class WatchedJob:
     def begin_step(self, begin: Begin, run_pid: int, marks_folder: int, notify: Callable[[Notice], None]) -> None:
         offsets = {stream: offset for (step, stream), offset in self.job.offsets.items() if step == begin.step}
         self._steps[begin.step] = _OpenStep(MarkFiles(begin.step, marks_folder, offsets), notify)
-        self.journal.add(records.StepStarted(begin.t, begin.step, begin.identity.name, run_pid, begin.probe))
+        self.journal.add(
+            records.StepStarted(
+                begin.t, begin.step, begin.identity.name, run_pid, begin.probe, begin.time_limit, begin.settings
+            )
+        )
         self._tree.add_root(run_pid, begin.step)
 
     def observe(self, arrivals: list[tuple[int, Stat]], thorough: bool) -> bool:
@@ -71,6 +78,7 @@ class WatchedJob:
         self._sample = sample = records.Sample(
             round(time.monotonic(), 6), round(since, 6), changes.readings, changes.gone
         )
+        sample.thread_faults = self._read_thread_faults(changes.readings)
         cgroups = self.health.read("cgroup", lambda: self._read_cgroups(bool(changes.seen), thorough))
         if cgroups is None or cgroups == self._last_cgroups:
             return bool(changes.gone)
@@ -82,11 +90,25 @@ class WatchedJob:
         self._tree.admit(arrivals)
         return self._tree.read(thorough)
 
+    def _read_thread_faults(self, readings: list[ProcessReading]) -> list[tuple[int, ThreadFaults]]:
+        """Of workers in which tests have left threads running, once their size has moved."""
+        found = []
+        for reading in readings:
+            process = self.job.live.get(reading.pid)
+            last = (
+                process.worker.balance.background.latest if process and process.worker and process.is_worker else None
+            )
+            if last and last.threads and abs(reading.size - last.memory) >= _THREADS_STEP_BYTES:
+                found.append((reading.pid, self._tree.thread_faults(reading, last)))
+        return found
+
     def _read_cgroups(self, members_changed: bool, thorough: bool) -> list[CgroupReading]:
         if members_changed:
             self._cgroups.follow(self._tree.memberships())
         if thorough:
             self._sample.cpu_quota = self._cgroups.read_cpu_quota()
+            if (tasks := self._cgroups.read_task_limit()) != self.job.tasks.limit:
+                self._sample.task_limit = tasks
         return self._cgroups.read_memory(thorough)
 
     def record(self, machine: MachineReadings, thorough: bool, ending: str | None = None) -> None:

@@ -1,17 +1,34 @@
 """The `civitals` command."""
 
+import argparse
 import contextlib
 import importlib
 import os
+import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 from civitals.exporters.text import plain
 from civitals.monitor.cli.arguments import parse
+from civitals.monitor.cli.unwatched import run_unwatched
 from civitals.monitor.errors import UserError
 
 _MODULES = {"run": "run", "agent": "daemon", "jobs": "browse", "report": "browse", "export": "browse", "demo": "demo"}
 _BAD_USAGE, _FAILED = 2, 1
+
+
+def _load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
+    try:
+        module = importlib.import_module(f"civitals.monitor.cli.{_MODULES[arguments.action]}")
+    except Exception as error:  # a broken installation, or too little memory to load a library
+        if arguments.action != "run":
+            raise
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would inherit that
+            signal.signal(number, signal.SIG_DFL)
+        run_unwatched(arguments.command, error)
+    command: Callable[[argparse.Namespace], int] = getattr(module, arguments.action)
+    return command
 
 
 def main() -> NoReturn:
@@ -25,8 +42,7 @@ def main() -> NoReturn:
             print("civitals", version("civitals"))
             exit_code = 0
         else:
-            module = importlib.import_module(f"civitals.monitor.cli.{_MODULES[arguments.action]}")
-            exit_code = getattr(module, arguments.action)(arguments)
+            exit_code = _load(arguments)(arguments)
     except UserError as error:
         print(f"civitals: {plain(str(error))}", file=sys.stderr)
     except BrokenPipeError:

@@ -7,16 +7,16 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import NoReturn
 
 from civitals.exporters import json_report, terminal
 from civitals.exporters.text import plain
 from civitals.monitor import ci, settings
+from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, run_unwatched
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.report import Report
 from civitals.monitor.readers.last_words import last_words
 from civitals.monitor.runner import supervisor
-from civitals.monitor.runner.environment import job_environment, original_environment
+from civitals.monitor.runner.environment import job_environment
 from civitals.monitor.runner.link import new_id
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     command: list[str] = arguments.command
     undo_pythons_ignoring()
     if settings.is_set("CIVITALS_DISABLE"):
-        _become(command)
+        become(command)
     logging.getLogger("civitals").disabled = True  # the job's log is no place for our tracebacks
     _hold_closed_streams()
     _spare_address_space()
@@ -65,13 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
         environment = _begin_recording(arguments, observer, voice)
         watch = supervisor.Supervisor(observer, arguments.timeout)
     except Exception as error:  # out of threads, descriptors or memory, say
-        _complain(f"running the command unwatched: {type(error).__name__}: {error}")
-        _become(command)
+        run_unwatched(command, error)
     try:
         child = supervisor.start(command, environment, output)
     except OSError as error:
-        voice.say(_cannot_run(command[0], error))
-        status, started = _exit_code_for(error), False
+        voice.say(cannot_run(command[0], error))
+        status, started = exit_code_for(error), False
     else:
         observer.spawned(child.pid)
         status, started = watch.supervise(child), True
@@ -86,7 +85,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> dict[str, str]:
     """Returns the command's environment."""
     identity = ci.identify(os.environ, arguments.name, os.path.basename(arguments.command[0]) or "job")
-    observer.begin(identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None)
+    observer.begin(
+        identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None, time_limit=arguments.timeout
+    )
     link = observer.link
     if arguments.listen and link.status:
         from civitals.monitor.cli.daemon import serve_metrics
@@ -107,30 +108,8 @@ def _spare_address_space() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def _complain(line: str) -> None:
-    with contextlib.suppress(OSError):
-        os.write(2, f"civitals: {plain(line)}\n".encode())
-
-
 def _hold_closed_streams() -> None:
     """Or the first files that we open would become the command's stdin, stdout or stderr."""
     while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # it is closed again on exec
     os.close(placeholder)
-
-
-def _become(command: list[str]) -> NoReturn:
-    try:
-        os.execvpe(command[0], command, original_environment())
-    except (OSError, ValueError) as error:
-        _complain(_cannot_run(command[0], error))
-        os._exit(_exit_code_for(error))
-
-
-def _cannot_run(program: str, error: Exception) -> str:
-    reason = "command not found" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
-    return f"can't run {program}: {reason}"
-
-
-def _exit_code_for(error: Exception) -> int:
-    return 127 if isinstance(error, FileNotFoundError) else 126  # as a shell does

@@ -3,11 +3,11 @@
 import signal
 from typing import NamedTuple
 
-from civitals.monitor.diagnosis.limits import tightest_limit
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import signal_name, size
 from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.limits import tightest_limit
 from civitals.monitor.timeline.spans import Attempt
 from civitals.monitor.timeline.steps import Step, is_crash
 from civitals.monitor.timeline.worker import Activity, Worker
@@ -52,7 +52,7 @@ def _death_of(step: Step, worker: Worker) -> Death | None:
         status = _signal_status(step.status)
         if status is None and step.ended.last_words not in (None, "out_of_memory"):
             status = -signal.Signals[str(step.ended.last_words)]
-    activity = worker.activity_at(max(t, worker.last_mark_at + 1e-6))
+    activity = worker.activity_at(max(t, worker.after_last_mark))
     by_signal = status is not None and status < 0
     # xdist kills workers that are slow to leave, once their tests are done.
     if (by_signal and not (worker.exit and worker.parent)) or activity.span:
@@ -107,8 +107,10 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
             finding.summary += " Its cgroup and the kernel log can't be read here, so an OOM kill can't be ruled out."
         else:
             finding.summary += " The kernel recorded no OOM kill of this job."
-        finding.advice += " systemd-oomd and earlyoom report their kills only to the journal."
+    if name in ("SIGKILL", "SIGTERM"):
         finding.evidence = _memory_evidence(job, death)
+        if (problem := job.sources.get("journal")) and not problem.startswith("neither"):
+            finding.evidence.append(f"it may have been killed for its memory: {problem}")
     return finding
 
 

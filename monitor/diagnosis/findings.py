@@ -1,11 +1,19 @@
 """Runs every explanation over a step, and decides which of them are one story."""
 
+import signal
+
 from civitals.monitor.diagnosis import stacks
-from civitals.monitor.diagnosis.alloc_failure import explain_exhaustion, explain_refusal, refusal_outside_tests
+from civitals.monitor.diagnosis.alloc_failure import explain_fatal_refusal, explain_refusal, refusal_outside_tests
+from civitals.monitor.diagnosis.cascades import merge_cascades
 from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
+from civitals.monitor.diagnosis.exhaustion import explain_shortage
+from civitals.monitor.diagnosis.full_disk import explain_bus_error
+from civitals.monitor.diagnosis.leaks import leaks_in
+from civitals.monitor.diagnosis.near_limits import near_memory_limit, near_test_time_limits, near_time_limit
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
+from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stalls import explain_stall, explain_stop
 from civitals.monitor.diagnosis.stops import Stop, stop_of
 from civitals.monitor.model import marks
@@ -18,10 +26,21 @@ from civitals.monitor.timeline.steps import Step, is_crash
 MAX_FINDINGS = 20
 _LEDGER_BUDGET = 50_000  # each refusal takes a pass over its worker's changes, and the verdict can't wait
 _AFTERMATH_SECONDS = 5.0
-_IMPORTANCE = ("oom_kill", "alloc_failure", "crash", "killed", "timeout", "interrupted")
+_IMPORTANCE = (
+    "oom_kill",
+    "alloc_failure",
+    "exhausted",
+    "crash",
+    "killed",
+    "timeout",
+    "interrupted",
+    "near_limit",
+    "leak",
+)
+_LEAK_BEHIND = {"pids": ("threads", "processes"), "inodes": ("disk",)}
 
 
-def findings_of(job: Job, scope: Step) -> list[Finding]:
+def findings_of(job: Job, scope: Step, silencer: Silencer) -> list[Finding]:
     """Those of a step and the steps inside it, most important first."""
     steps = [step for step in job.steps.values() if scope in step.lineage()]
     stops = {step: stop for step in job.steps.values() if (stop := stop_of(job, step))}
@@ -41,7 +60,7 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
     for kill in kills:
         finding, activity = explain_kill(job, kill)
         stop = next((stop for stop in stops.values() if _follows(stop, kill)), None)
-        if stop:
+        if stop and not kill.journalled:
             finding.evidence.append(
                 f"the job was stopped {duration(max(0.0, stop.t - kill.event.t))} later, as systemd does after an "
                 "OOM kill unless the unit has OOMPolicy=continue; a CI provider shows that as a cancel"
@@ -56,8 +75,29 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
             findings += explain_stop(job, step, stops[step])
     if not findings and (refusal := refusal_outside_tests(job, scope)):
         findings.append(refusal)
+    findings += _warnings(job, scope, findings, silencer)
+    findings = [each for each in findings if not silencer.silences(each)]
     findings.sort(key=lambda each: (each.severity != "error", _IMPORTANCE.index(each.kind), each.at_seconds))
-    return _merge_cascades(findings)[:MAX_FINDINGS]
+    return merge_cascades(findings)[:MAX_FINDINGS]
+
+
+def _warnings(job: Job, scope: Step, findings: list[Finding], silencer: Silencer) -> list[Finding]:
+    """None about what has run out already: that finding says it all."""
+    short = {
+        each
+        for finding in findings
+        if finding.kind == "exhausted"
+        for each in _LEAK_BEHIND.get(finding.cause, (finding.cause,))
+    }
+    if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
+        short.add("memory")
+    warnings = leaks_in(job, scope, silencer) + near_test_time_limits(job, scope, silencer)
+    if "memory" not in short and all(each.cause != "starved" for each in findings):
+        warnings += near_memory_limit(job, scope)
+    for step in job.steps.values():
+        if scope in step.lineage() and not step.stops:
+            warnings += near_time_limit(job, step)
+    return [each for each in warnings if each.cause not in short]
 
 
 def _concerns(job: Job, scope: Step, kill: Kill) -> bool:
@@ -78,10 +118,12 @@ def _failed_tests(job: Job, step: Step) -> list[Finding]:
         for mark, activity in worker.failures:
             if isinstance(mark, marks.TimedOut):
                 findings.append(_test_timeout(job, step, Pace(worker, activity, mark.t, True), mark.frames))
-            elif len(refusals) * len(worker.changes) <= _LEDGER_BUDGET:
-                refusals.append(explain_refusal(job, worker, mark, activity))
-            else:
+            elif len(refusals) * (len(worker.balance.changes) + len(worker.balance.space)) > _LEDGER_BUDGET:
                 unexplained += 1
+            elif isinstance(mark, marks.Refused):
+                refusals.append(explain_refusal(job, worker, mark))
+            elif shortage := explain_shortage(job, worker, mark):
+                refusals.append(shortage)
         if unexplained:
             refusals[0].evidence.append(f"{count(unexplained, 'further refusal')} in this worker went unexamined")
         findings += refusals
@@ -111,7 +153,14 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
             findings.append(_test_timeout(job, step, Pace(death.worker, death.activity, death.t, True), []))
             continue
         elif death.worker and not by_signal and step.ended and step.ended.last_words == "out_of_memory":
-            findings.append(explain_exhaustion(job, death.worker, death.activity))
+            findings.append(explain_fatal_refusal(job, death.worker))
+            continue
+        elif (
+            death.worker
+            and death.status == -signal.SIGBUS
+            and (full := explain_bus_error(job, step, death.worker, death.t))
+        ):
+            findings.append(full)
             continue
         findings.append(explain_death(job, step, death))
     return findings
@@ -128,30 +177,3 @@ def _is_part_of(death: Death, kill: Kill) -> bool:
     if process in kill.casualties:
         return True
     return not is_crash(death.status) and kill.event.since <= death.t <= kill.event.t + _AFTERMATH_SECONDS
-
-
-def _merge_cascades(findings: list[Finding]) -> list[Finding]:
-    """One culprit with many victims is one finding, at the first of them."""
-    stories: list[tuple[Finding, set[str | None]]] = []
-    for finding in findings:
-        victims = next((victims for first, victims in stories if _continues(finding, first)), None)
-        if victims is None:
-            stories.append((finding, {finding.victim}))
-        else:
-            victims.add(finding.victim)
-    for first, victims in stories:
-        if len(victims) > 1:
-            first.evidence.append(f"{count(len(victims) - 1, 'later test')} failed the same way")
-    return [first for first, _ in stories]
-
-
-def _continues(later: Finding, first: Finding) -> bool:
-    if (later.kind, later.severity) != (first.kind, first.severity):
-        return False
-    if later.unit != "bytes" or not later.contributors or not first.contributors:
-        return (later.cause, later.victim) == (first.cause, first.victim)
-    if later.contributors[0].name == first.contributors[0].name:
-        return True
-    # Two large shares can trade places from one victim to the next.
-    was_there = first.shares.get(later.cause, 0) >= later.shares.get(later.cause, 0) / 2
-    return "test" not in (later.cause, first.cause) and later.cause != first.cause and was_there

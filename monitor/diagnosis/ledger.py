@@ -1,66 +1,153 @@
-"""Who holds a worker's memory: each span's growth, less what has since been freed."""
+"""Who holds a resource: each span's growth, less what has since been freed.
 
-from dataclasses import dataclass, field
+A reading says how much was freed, not whose it was. Where that matters and can't be worked out, no span
+keeps more than it must still have, and the rest is held in doubt.
+"""
+
+from collections.abc import Iterable
+from itertools import accumulate, islice
 from typing import Literal
 
-from civitals.monitor.model.units import MIB
-from civitals.monitor.timeline.spans import Span
+from civitals.monitor.timeline.spans import Span, family
 from civitals.monitor.timeline.worker import Worker
 
-_MATCH_TOLERANCE = 0.1
-_LARGE = MIB
+Measure = Literal["memory", "virtual", "threads", "descriptors"]
+
+_TOLERANCE = 0.03  # besides the noise, between a free and what it matches
+_MATERIAL = 0.05  # of all that is held; a smaller free can't change a verdict
+_MAX_CANDIDATES = 300
+_MAX_SUSPECTS = 6
 
 
-@dataclass
 class Ledger:
-    as_of: float
-    held: dict[Span, int] = field(default_factory=dict)  # oldest first
-    kept_by_malloc: int = 0
-    reserved: int = 0  # address space only
-    _large: dict[Span, None] = field(default_factory=dict)  # so that a free needn't search 100,000 tests
+    def __init__(self, noise: int) -> None:
+        self.held: dict[Span, int] = {}  # oldest first
+        self.in_doubt = 0
+        self.suspects: list[str] = []  # some of those who may hold that
+        self.kept_by_malloc = 0
+        self.reserved = 0  # address space only
+        self.as_of = 0.0
+        self._noise = noise
+        self._sum = 0
+        self._large: dict[Span, None] = {}  # so that a free needn't search 100,000 tests
+        self._small: dict[Span, None] = {}
 
     @property
     def total(self) -> int:
-        return sum(self.held.values()) + self.kept_by_malloc + self.reserved
+        return self._sum + self.in_doubt + self.kept_by_malloc + self.reserved
 
     def change(self, owner: Span, amount: int, t: float) -> None:
         if amount < 0:
             self._free(owner, -amount, t)
-        elif amount:
-            self.held[owner] = self.held.get(owner, 0) + amount
-            if self.held[owner] >= _LARGE:
-                self._large[owner] = None
+        else:
+            self._set(owner, self.held.get(owner, 0) + amount)
+
+    def take(self, spans: Iterable[Span], most: int) -> int:
+        """From each in turn. Returns how much they had."""
+        taken, portions = 0, []
+        for span in spans:
+            if taken >= most:
+                break
+            portions.append((span, min(self.held.get(span, 0), most - taken)))
+            taken += portions[-1][1]
+        for span, portion in portions:
+            self._set(span, self.held.get(span, 0) - portion)
+        return taken
+
+    def matches(self, amount: int) -> list[list[Span]]:
+        """The likeliest sets of holders whose all it could have been: one, one test's cases, or the latest few."""
+        latest = list(islice(reversed(self._large), _MAX_CANDIDATES))
+        sets = [[span] for span in latest] + [spans for spans in _by_name(latest) if len(spans) > 1]
+        errors = [(abs(self._held_by(spans) - amount), spans) for spans in sets]
+        slack = self._noise + _TOLERANCE * amount
+        for number, total in enumerate(accumulate(self.held[span] for span in latest), 1):
+            if number > 1 and abs(total - amount) <= slack:
+                errors.append((abs(total - amount), latest[:number]))
+        least = min((error for error, _ in errors), default=0)
+        return [spans for error, spans in errors if error <= min(slack, least + self._noise)]
 
     def _free(self, owner: Span, amount: int, t: float) -> None:
-        """A reading says how much was freed, not whose it was: take it from the likeliest holders."""
-        held, likeliest = self.held, [owner]
-        if amount - held.get(owner, 0) >= _LARGE:
-            likeliest += [span for span in self._large if span.released is not None and span.released <= t]
-            rest = amount - sum(held.get(span, 0) for span in likeliest)
-            likeliest += [span for span in reversed(self._large) if abs(held[span] - rest) <= _MATCH_TOLERANCE * rest]
-        for span in likeliest:
-            amount -= self._take(span, held.get(span, 0), amount)
-        while amount and held:
-            amount -= self._take(*held.popitem(), amount)
+        if amount >= self._noise:
+            amount -= self._take_from_fixtures(owner, amount, t)
+        if owner.type != "harness":
+            amount -= self.take([owner], amount)
+        if amount >= self._noise:
+            amount -= self._take_from_others(amount)
+        if amount:
+            amount -= self.take(reversed(self._small), min(amount, self._noise))
+            amount -= self._take_from_doubt(amount)
+            self.take(reversed(self.held), amount)
 
-    def _take(self, span: Span, has: int, most: int) -> int:
-        if has > most:
-            self.held[span] = has - most
+    def _take_from_fixtures(self, owner: Span, amount: int, t: float) -> int:
+        """Those that were torn down in the owner's time, unless the owner's own is the better fit."""
+        latest = islice(reversed(self._large), _MAX_CANDIDATES)
+        released = [span for span in latest if span.teardown_at and owner.start <= span.teardown_at <= t]
+        own, theirs = self.held.get(owner, 0), self._held_by(released)
+        return (
+            0
+            if abs(own - amount) < min(abs(theirs - amount), abs(theirs + own - amount))
+            else self.take(released, amount)
+        )
+
+    def _take_from_others(self, amount: int) -> int:
+        matches = self.matches(amount)
+        if amount < _MATERIAL * self._sum:
+            return self.take(matches[0] if matches else (), amount)
+        if matches:
+            sure = [span for span in matches[0] if all(span in other for other in matches)]
+            taken = self.take(sure, amount)
+            disputed = list(dict.fromkeys(span for spans in matches for span in spans if span not in sure))
+            return taken + self._take_doubtfully(_by_name(disputed), amount - taken)
+        taken = self._take_from_doubt(amount)  # what comes and goes tends to do so again
+        groups: list[Iterable[Span]] = [*_by_name(span for span in reversed(self._large) if span.type != "harness")]
+        return taken + self._take_doubtfully([*groups, reversed(self._small)], amount - taken)
+
+    def _take_doubtfully(self, groups: Iterable[Iterable[Span]], amount: int) -> int:
+        """Any of them may have been the one to lose it."""
+        lost, names = 0, []
+        for group in groups if amount else ():
+            lost += self.take(group, amount)
+            names += [family(group[0].name)] if isinstance(group, list) else []
+        if lost > amount:
+            self.in_doubt += lost - amount
+            self.suspects = list(dict.fromkeys(names + self.suspects))[:_MAX_SUSPECTS]
+        return min(lost, amount)
+
+    def _take_from_doubt(self, most: int) -> int:
+        taken = min(self.in_doubt, most)
+        self.in_doubt -= taken
+        return taken
+
+    def _held_by(self, spans: list[Span]) -> int:
+        return sum(self.held[span] for span in spans)
+
+    def _set(self, span: Span, amount: int) -> None:
+        self._sum += amount - self.held.get(span, 0)
+        home, other = (self._large, self._small) if amount >= self._noise else (self._small, self._large)
+        other.pop(span, None)
+        if amount:
+            self.held[span], home[span] = amount, None
         else:
             self.held.pop(span, None)
-        if has - most < _LARGE:
-            self._large.pop(span, None)
-        return min(has, most)
+            home.pop(span, None)
 
 
-def ledger_at(worker: Worker, t: float, measure: Literal["memory", "virtual"]) -> Ledger:
-    ledger, running = Ledger(worker.header.t), worker.activity_at(t).span
-    for change in worker.changes:
+def _by_name(spans: Iterable[Span]) -> list[list[Span]]:
+    groups: dict[tuple[str, str], list[Span]] = {}
+    for span in spans:
+        groups.setdefault((span.type, family(span.name)), []).append(span)
+    return list(groups.values())
+
+
+def ledger_at(worker: Worker, t: float, measure: Measure, noise: int) -> Ledger:
+    ledger, running = Ledger(noise), worker.activity_at(t).span
+    for change in worker.balance.changes:
         if change.t > t:
             break
         if change.fork is None or change.fork is running:
-            ledger.change(change.owner, getattr(change, measure), change.t)
-            ledger.kept_by_malloc += change.kept
+            if amount := getattr(change, measure):
+                ledger.change(change.owner, amount, change.t)
+            ledger.kept_by_malloc += change.kept if measure in ("memory", "virtual") else 0
             ledger.reserved += change.reserved if measure == "virtual" else 0
             ledger.as_of = change.t
     return ledger

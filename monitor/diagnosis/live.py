@@ -1,12 +1,12 @@
 """What can be said while a job still runs: that memory is nearly gone, and whose stacks to take."""
 
-from civitals.monitor.diagnosis.accounting import job_holdings, sizes_of
-from civitals.monitor.diagnosis.limits import Limit
+from civitals.monitor.diagnosis.accounting import beyond_processes, job_holdings, largest_worker, sizes_under
 from civitals.monitor.diagnosis.pace import paces_at
-from civitals.monitor.diagnosis.shares import Holding, Split
+from civitals.monitor.diagnosis.shares import Split
 from civitals.monitor.model.messages import StackTarget
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.limits import Limit
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import Step
 
@@ -14,7 +14,7 @@ _MAX_TARGETS = 8
 _HOLDER_PHRASES = {
     "test": "{}, running now",
     "leak": "{}, an earlier test",
-    "background": "a process left by {}",
+    "background": "what {} left running",
     "fixture": "fixture {}",
     "parallelism": "worker {}",
 }
@@ -23,17 +23,16 @@ _HOLDER_PHRASES = {
 def near_limit_line(job: Job, limit: Limit, racing: bool) -> str:
     """If the kernel is about to kill `run` along with the tests, this is all that the log will show."""
     snapshot = job.history.latest
-    sizes = sizes_of({each: reading for each, reading in snapshot.processes.items() if limit.covers(each)})
+    sizes = sizes_under(limit, snapshot)
     workers = list(dict.fromkeys(each.worker for each in sorted(sizes, key=lambda each: -sizes[each]) if each.worker))
-    holdings = job_holdings(sizes, snapshot.t, workers[0] if workers else None, snapshot.t)
-    holdings.append(Holding("neighbour", "process", "processes outside this job", limit.outside(snapshot)))
-    holdings.append(Holding("harness", "harness", "files on tmpfs", limit.in_files(snapshot)))
+    worker = largest_worker(sizes)
+    holdings = job_holdings(sizes, snapshot.t, worker, snapshot.t)
+    holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, snapshot.t)
     split = Split(holdings, None)
     holders = ((holder, share) for share in split.shares for holder in split.holders(share)[:1])
     largest = max(holders, key=lambda pair: pair[0].amount or 0, default=None)
-    running = [victim for worker in workers if (victim := worker.activity_at(snapshot.t).victim)]
-    whose = f"the {size(limit.size)} limit" if limit.cgroup else f"the machine's {size(limit.size)}"
-    line = f"memory is at {limit.used / limit.size:.0%} of {whose}" + (" and rising fast" if racing else "")
+    running = [victim for each in workers if (victim := each.activity_at(snapshot.t).victim)]
+    line = f"memory is at {limit.used / limit.size:.0%} of {limit}" + (" and rising fast" if racing else "")
     if running:
         line += "; running: " + ", ".join(running[:4]) + (f" and {len(running) - 4} more" if running[4:] else "")
     if largest:

@@ -3,10 +3,10 @@
 import signal
 from typing import NamedTuple
 
-from civitals.monitor.diagnosis.limits import Limit, limits_in, readings_of, tightest_limit
-from civitals.monitor.model.records import KernelKill
+from civitals.monitor.model.records import JournalKill, KernelKill
 from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.limits import Limit, limits_in, readings_of, tightest_limit
 from civitals.monitor.timeline.oom_events import OomEvent
 from civitals.monitor.timeline.processes import Process, Snapshot, is_within
 
@@ -23,10 +23,38 @@ class Kill(NamedTuple):
     logged: list[KernelKill]
     before: list[Snapshot]
     after: list[Snapshot]
+    journalled: JournalKill | None = None  # if it was not the kernel's
 
 
 def kills_in(job: Job) -> list[Kill]:
-    return [kill for event in job.ooms.events if (kill := _examine(job, event))]
+    kills = [kill for event in job.ooms.events if (kill := _examine(job, event))]
+    for entry in job.ooms.journalled:
+        # earlyoom follows its SIGTERM with a SIGKILL if need be.
+        if (kill := _examine_journalled(job, entry)) and all(kill.process is not each.process for each in kills):
+            kills.append(kill)
+    return kills
+
+
+def _examine_journalled(job: Job, entry: JournalKill) -> Kill | None:
+    """earlyoom logs before it kills and systemd-oomd after. Either way, those that it names must have gone."""
+    since = entry.t - (_TIME_TO_DIE if entry.cgroup else 0.0)
+    ticks = job.history.between(since - 10, entry.t)
+    sizes = {
+        process: reading.size
+        for snapshot in ticks
+        for process, reading in snapshot.processes.items()
+        if (process.pid == entry.pid or (entry.cgroup and is_within(process.cgroup, entry.cgroup)))
+        and process.gone_at is not None
+        and since < process.gone_at <= entry.t + _LONGEST_THRASH
+        and (entry.pid or _may_have_been_killed(process))
+    }
+    process = max((each for each in sizes if not each.ours), key=sizes.__getitem__, default=None)
+    if process is None:
+        return None
+    before = [snapshot for snapshot in ticks if process in snapshot.processes]
+    limit = tightest_limit(before[-1]) if entry.cgroup else limits_in(before[-1]).get(None)
+    event = OomEvent(before[-1].t, max(before[-1].t, min(entry.t, process.gone_at or entry.t)))
+    return Kill(event, process, list(sizes), limit, [], before, [], entry)
 
 
 def _examine(job: Job, event: OomEvent) -> Kill | None:
@@ -38,7 +66,7 @@ def _examine(job: Job, event: OomEvent) -> Kill | None:
     for snapshot in (*before[-2:], *after[:1]):
         for each, reading in snapshot.processes.items():
             if each.gone_at is None or each.gone_at > event.since:
-                sizes[each] = max(sizes.get(each, 0), reading.private + reading.shared)
+                sizes[each] = max(sizes.get(each, 0), reading.size)
     ended = [each for each in sizes if each.gone_at is not None and each.gone_at <= event.t + _TIME_TO_DIE]
     limit = _limit_hit(event, before[-1])
     by_pid = {process.pid: process for process in ended}
@@ -77,12 +105,15 @@ def _was_counted(process: Process, event: OomEvent, last: Snapshot, after: list[
 def _may_have_been_killed(process: Process) -> bool:
     if process.status is not None:
         return process.status in _KILLED
-    return not (process.worker and process.worker.process is process and process.worker.exit)
+    return not (process.is_worker and process.worker and process.worker.exit)
 
 
 def _died_abruptly(process: Process) -> bool:
-    is_worker = process.worker is not None and process.worker.process is process
-    return process.gone_at is not None and _may_have_been_killed(process) and (is_worker or process.status in _KILLED)
+    return (
+        process.gone_at is not None
+        and _may_have_been_killed(process)
+        and (process.is_worker or process.status in _KILLED)
+    )
 
 
 def _stalled_until_death(process: Process, event: OomEvent) -> bool:

@@ -1,25 +1,14 @@
-"""Judges whether a worker is getting on with it, and if not, in what way."""
+"""Judges whether a worker is getting on with it, or is stuck."""
 
-from collections.abc import Callable
-from itertools import pairwise
-from statistics import median_low
 from typing import NamedTuple
 
 from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.processes import Process, Snapshot
+from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Activity, Worker
 
-WINDOW_SECONDS = 10.0
 _SHORTEST_STALL = 1.0
-_BUSY_CORES = 0.1
 _DIED_WITH_THE_STOP = 1.0  # a signal to the whole group can reach the tests before `run` hears of it
-
-
-class Effort(NamedTuple):
-    cause: str  # blocked, busy, starved or unknown
-    cores: float
-    seconds: float
 
 
 class Pace(NamedTuple):
@@ -77,39 +66,3 @@ def _alive(worker: Worker, t: float) -> bool:
 
 def _last_undisturbed(worker: Worker, t: float) -> float:
     return next((each.t for each in worker.interruptions if t - _DIED_WITH_THE_STOP < each.t < t), t)
-
-
-def effort(job: Job, since: float, t: float, involved: Callable[[Process], bool]) -> Effort:
-    """What those processes did just before `t`. The first half is left out: even a deadlock starts with work."""
-    window = job.history.between(max(since, t - min(WINDOW_SECONDS, max(0.6, (t - since) / 2))), t)
-    window = [snapshot for snapshot in window if any(map(involved, snapshot.processes))]
-    if len(window) < 2 or window[-1].t - window[0].t < 0.25:
-        return Effort("unknown", 0.0, 0.0)
-    seconds = window[-1].t - window[0].t
-    # The median of its thirds, so that a burst, such as the clean-up after a signal, doesn't decide.
-    edges = [window[index] for index in sorted({(len(window) - 1) * third // 3 for third in range(4)})]
-    cores = median_low(
-        max(0.0, _cpu_seconds(end, involved) - _cpu_seconds(start, involved)) / (end.t - start.t)
-        for start, end in pairwise(edges)
-    )
-    runnable = sum(
-        any(reading.state == "R" and involved(process) for process, reading in snapshot.processes.items())
-        for snapshot in window
-    )
-    if _memory_stall(window[0], window[-1]) > seconds / 2 or (cores < _BUSY_CORES and runnable > 0.8 * len(window)):
-        return Effort("starved", cores, seconds)
-    return Effort("busy" if cores >= _BUSY_CORES else "blocked", cores, seconds)
-
-
-def _cpu_seconds(snapshot: Snapshot, involved: Callable[[Process], bool]) -> float:
-    readings = (reading for process, reading in snapshot.processes.items() if involved(process))
-    return sum(reading.cpu_seconds + reading.reaped_cpu_seconds for reading in readings)
-
-
-def _memory_stall(first: Snapshot, last: Snapshot) -> float:
-    stalls = (
-        now.memory_pressure - (first.cgroups[path].memory_pressure or 0.0)
-        for path, now in last.cgroups.items()
-        if now.memory_pressure is not None and path in first.cgroups
-    )
-    return max(stalls, default=0.0)

@@ -17,16 +17,11 @@ _ENOUGH_TO_ESTIMATE = 2  # finished tests
 def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces: list[Pace]) -> None:
     workers, elapsed = job.workers_of(step), stop.t - step.started.t
     attempts = [attempt for worker in workers for attempt in worker.attempts if attempt.start < stop.t]
-    spent: defaultdict[str, float] = defaultdict(float)
-    done = 0
-    for attempt in attempts:
-        if attempt.outcome != "unfinished" and attempt.end is not None and attempt.end <= stop.t:
-            spent[family(attempt.name)] += attempt.end - attempt.start
-            done += 1
+    finished = _finished(workers, stop.t)
+    done = len(finished)
     before_tests = min((attempt.start for attempt in attempts), default=stop.t) - step.started.t
     finding.shares = {"tests": round(elapsed - before_tests, 3), "before": round(before_tests, 3)}
-    slowest = sorted(spent.items(), key=lambda item: -item[1])[:5]
-    finding.contributors = [Contributor("test", name, round(seconds, 3)) for name, seconds in slowest]
+    finding.contributors = slowest_tests(workers, stop.t)
 
     planned, running = _planned(workers), max(paces, key=lambda pace: pace.age)
     progress = f"{done:,} of {count(planned, 'test')}" if planned >= max(done, 1) else count(done, "test")
@@ -36,7 +31,7 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
         sentences.append(f"Most of the time, {duration(before_tests)}, went by before any test began.")
         remedy = "or shorten what comes before the tests"
     if planned > done >= _ENOUGH_TO_ESTIMATE:
-        left = (planned - done) * sum(spent.values()) / done / len(paces)
+        left = (planned - done) * sum(seconds for _, seconds in finished) / done / len(paces)
         sentences.append(f"At that rate the other {planned - done:,} needed about {duration(left)} more.")
         needed = f" to about {duration(elapsed + left)}"
     finding.advice = f"Raise the time limit{needed}, {remedy}."
@@ -50,6 +45,19 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
     elif finding.victim:
         sentences.append("The one that was running is not to blame.")
     finding.summary = " ".join(sentences)
+
+
+def _finished(workers: list[Worker], t: float) -> list[tuple[str, float]]:
+    attempts = (attempt for worker in workers for attempt in worker.attempts if attempt.outcome != "unfinished")
+    return [(each.name, each.end - each.start) for each in attempts if each.end is not None and each.end <= t]
+
+
+def slowest_tests(workers: list[Worker], t: float) -> list[Contributor]:
+    spent: defaultdict[str, float] = defaultdict(float)
+    for name, seconds in _finished(workers, t):
+        spent[family(name)] += seconds
+    slowest = sorted(spent.items(), key=lambda item: -item[1])[:5]
+    return [Contributor("test", name, round(seconds, 3)) for name, seconds in slowest]
 
 
 def _planned(workers: list[Worker]) -> int:

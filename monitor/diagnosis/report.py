@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 
 from civitals.monitor.diagnosis.findings import findings_of
 from civitals.monitor.diagnosis.results import result_of
+from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stops import stop_of
 from civitals.monitor.model.report import Finding, JobStatus, JobSummary, Report, StepSummary
 from civitals.monitor.timeline.job import Job
@@ -25,12 +26,18 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         ((each, worker) for worker in workers for each in worker.attempts), key=lambda pair: pair[0].start
     )
     tests = [result_of(worker, attempt, end) for attempt, worker in attempts]
-    findings = findings_of(job, step)
+    silencer = Silencer(job, step)
+    findings = findings_of(job, step, silencer)
     summary = summarise(job, step, findings)
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
-    notes = [note.text for note in job.notes]
-    if step.started.probe and not workers and step.ended and (job.saw_python or findings):
+    notes = [note.text for note in job.notes] + silencer.problems
+    if (
+        step.started.probe
+        and not workers
+        and step.ended
+        and (job.saw_python or any(each.severity == "error" for each in findings))
+    ):
         notes.append(_NO_TEST_NAMES)
     return Report(
         job=summary,
@@ -65,7 +72,9 @@ def summarise(job: Job, step: Step, findings: list[Finding]) -> JobSummary:
 
 
 def _status(job: Job, step: Step, findings: list[Finding]) -> JobStatus:
-    died = any(each.severity == "error" and each.kind in ("oom_kill", "killed", "crash") for each in findings)
+    died = any(
+        each.severity == "error" and each.kind in ("oom_kill", "exhausted", "killed", "crash") for each in findings
+    )
     if stop := stop_of(job, step):
         if stop.kind == "timeout":
             return "timed_out"

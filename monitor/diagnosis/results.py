@@ -32,13 +32,10 @@ def _peak(attempt: Attempt, children: ChildUsage) -> tuple[int | None, bool]:
     if first is None:
         return attempt.sampled_peak or None, False
     own, exact = max(first.memory, last.memory if last else 0), False
-    if last and (attempt.peak_was_reset or last.peak_resident > first.peak_resident):
-        # The kernel's peak includes mapped files, which aren't use. Taking off the most that was
-        # ever seen mapped errs on the low side.
-        mapped = max(first.mapped_files, last.mapped_files, attempt.sampled_mapped_files)
-        own = max(own, last.peak_resident - mapped)
+    if last and (peak := attempt.own_peak) is not None:
+        own = peak
         exact = (
-            mapped - first.mapped_files < 16 * MIB
+            attempt.most_mapped - first.mapped_files < 16 * MIB
             and children.highest - children.lowest < MIB
             and last.reaped_cpu_microseconds == first.reaped_cpu_microseconds
         )

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 from civitals.monitor.diagnosis.ledger import Ledger
 from civitals.monitor.model.report import Contributor, HolderType
+from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.worker import Worker
 
 UNEXPLAINED = "unexplained"
 ARENAS = "address space reserved for threads"
+KEPT_BY_MALLOC = "freed memory that malloc keeps"
 _MAX_CONTRIBUTORS = 10
 _SMALLEST_CONTRIBUTOR = 0.01  # of the share
 _ALL = 0.97
 _CLOSE = 0.5
+_STANDS_OUT = 0.1  # of its share
 
 
 class Holding(NamedTuple):
@@ -21,20 +25,46 @@ class Holding(NamedTuple):
     type: HolderType
     name: str  # empty where there is nobody to name
     amount: int
-    failed: bool = False  # pytest keeps a failed test's variables until the next test has run
+    # Which of these is set says what holds it:
+    span: Span | None = None  # the worker that was hit, or a child of it
+    process: Process | None = None  # that child
+    worker: Worker | None = None  # another worker
+    in_files: bool = False
+    note: str = ""  # evidence, should it be large
+
+    @property
+    def failed(self) -> bool:
+        """pytest keeps a failed test's variables until the next test has run."""
+        return getattr(self.span, "outcome", "") == "failed"
 
 
 def span_holding(span: Span, amount: int, victim: Span | None, earlier_test_share: str = "leak") -> Holding:
     if span.type == "test":
-        share, failed = "test" if span is victim else earlier_test_share, getattr(span, "outcome", "") == "failed"
-        return Holding(share, "test", family(span.name), amount, failed)
-    return Holding(span.type, span.type, span.name, amount)
+        share = "test" if span is victim else "background" if span.in_background else earlier_test_share
+        return Holding(share, "test", family(span.name), amount, span)
+    return Holding(span.type, span.type, span.name, amount, span)
 
 
 def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:
-    holdings = [span_holding(span, amount, victim) for span, amount in ledger.held.items()]
-    holdings.append(Holding("harness", "harness", "freed memory that malloc keeps", ledger.kept_by_malloc))
-    return [*holdings, Holding("harness", "harness", ARENAS, ledger.reserved)]
+    doubt = f"part of what {', '.join(ledger.suspects) or 'earlier tests'} left was freed later, but not known whose"
+    return [
+        *(span_holding(span, amount, victim) for span, amount in ledger.held.items()),
+        Holding(UNEXPLAINED, "test", "", ledger.in_doubt, note=doubt),
+        Holding("harness", "harness", KEPT_BY_MALLOC, ledger.kept_by_malloc),
+        Holding("harness", "harness", ARENAS, ledger.reserved),
+    ]
+
+
+def scaled_to(most: int, holdings: list[Holding]) -> list[Holding]:
+    total = sum(holding.amount for holding in holdings)
+    return holdings if total <= most else [each._replace(amount=each.amount * most // total) for each in holdings]
+
+
+def with_request(holdings: list[Holding], limit: int, worker: Worker, t: float, requested: int = 0) -> "Split":
+    """For a refusal: whatever was asked for, it was more than was left."""
+    holdings = scaled_to(limit, [each for each in holdings if each.amount > 0])
+    request = max(requested, limit - sum(each.amount for each in holdings))
+    return Split([*holdings, span_holding(worker.requester(t), request, worker.activity_at(t).span)], limit, request)
 
 
 class Split:
@@ -42,9 +72,8 @@ class Split:
         """The shares add up to the limit, or to more by the part of a `refused` request beyond it."""
         self.holdings = [holding for holding in holdings if holding.amount > 0]
         self.limit, self._refused = limit, refused
-        total = sum(holding.amount for holding in self.holdings)
-        if limit is not None and total > limit and not refused:  # readings from slightly different moments
-            self.holdings = [each._replace(amount=each.amount * limit // total) for each in self.holdings]
+        if limit is not None and not refused:  # readings from slightly different moments
+            self.holdings = scaled_to(limit, self.holdings)
         shares: Counter[str] = Counter()
         for holding in self.holdings:
             shares[holding.share] += holding.amount
@@ -52,22 +81,46 @@ class Split:
         self.shares = dict(shares.most_common())
 
     @property
-    def cause(self) -> str:
+    def total(self) -> int:
+        return sum(self.shares.values())
+
+    @property
+    def leading(self) -> str:
         own, siblings = self.shares.get("test", 0), self.shares.get("parallelism", 0)
         harness = self.shares.get("harness", 0)
-        if self._refused and self.limit and own + harness >= _ALL * self.limit and own >= harness / 2:
+        if self._refused and self.limit and own and own + harness >= _ALL * self.limit and own >= harness / 2:
             return "test"  # it can't fit even alone, and not merely because the harness leaves no room
         largest = next(iter(self.shares))
         if largest == "test" and siblings >= own / 2:
             return "parallelism"  # the kernel kills the largest of like workers: that doesn't single it out
-        return "unknown" if largest == UNEXPLAINED else largest
+        return largest
+
+    @property
+    def cause(self) -> str:
+        return "unknown" if self.leading == UNEXPLAINED else self.leading
 
     @property
     def runner_up(self) -> str | None:
-        """Another share that is at least half of the cause's."""
-        cause = UNEXPLAINED if self.cause == "unknown" else self.cause
-        others = (share for share in self.shares if share != cause)
-        return next((share for share in others if self.shares[share] >= _CLOSE * self.shares[cause]), None)
+        """Another share that is at least half of the leading one."""
+        others = (share for share in self.shares if share != self.leading and self.shares[share])
+        return next((share for share in others if self.shares[share] >= _CLOSE * self.shares[self.leading]), None)
+
+    def is_spread(self, share: str) -> bool:
+        return (self.holders(share)[0].amount or 0) < _STANDS_OUT * self.shares[share]
+
+    def largest_of(self, share: str) -> Holding:
+        """The largest part of what its first holder has."""
+        name = self.holders(share)[0].name
+        return max(
+            (each for each in self.holdings if (each.share, each.name) == (share, name)), key=lambda each: each.amount
+        )
+
+    def notes(self) -> Counter[str]:
+        notes: Counter[str] = Counter()
+        for holding in self.holdings:
+            if holding.note:
+                notes[holding.note] += holding.amount
+        return notes
 
     def holders(self, share: str) -> list[Contributor]:
         amounts: Counter[tuple[HolderType, str]] = Counter()

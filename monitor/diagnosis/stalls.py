@@ -1,10 +1,12 @@
 """Explains where the time went when a step, or one test, was stopped."""
 
 from civitals.monitor.diagnosis import stacks
-from civitals.monitor.diagnosis.memory_wording import thread_caveat
-from civitals.monitor.diagnosis.pace import Effort, Pace, effort, paces_at
+from civitals.monitor.diagnosis.effort import Effort, effort
+from civitals.monitor.diagnosis.pace import Pace, paces_at
 from civitals.monitor.diagnosis.progress import describe_progress
+from civitals.monitor.diagnosis.starvation import describe_starvation
 from civitals.monitor.diagnosis.stops import Stop
+from civitals.monitor.diagnosis.wording import thread_caveat
 from civitals.monitor.model.records import ProcessStack
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import duration
@@ -17,13 +19,13 @@ _MAX_STUCK_WORKERS = 4
 _STATES = {
     "blocked": "waiting, with next to no CPU use",
     "busy": "computing",
-    "starved": "unable to get CPU time or memory",
+    "starved": "starved",
     "unknown": "with too few samples to say how",
 }
 _ADVICE = {
     "blocked": "Find what it waits for{at}: a lock, a queue, a child or the network. More time won't help a deadlock.",
     "busy": "Check{at} whether this is an endless loop, or only slow.",
-    "starved": "The runner is short of CPU or memory: run fewer workers or threads, or use a larger one.",
+    "starved": "",
     "unknown": "Run it alone, with a longer limit.",
 }
 
@@ -42,6 +44,10 @@ def explain_stop(job: Job, step: Step, stop: Stop) -> list[Finding]:
         doubt = explain_stall(job, step, stop, slowest)
         finding.evidence, finding.stack = doubt.evidence, doubt.stack
     describe_progress(finding, job, step, stop, paces)
+    work = _effort_of_step(job, step, stop)
+    if work.cause == "starved":  # every test is slow, so none stands out
+        finding.cause, finding.evidence = "starved", _describe_effort(work)
+        describe_starvation(finding, job, work, stop.t)
     return [finding]
 
 
@@ -73,7 +79,13 @@ def explain_stall(
     finding.evidence = _describe_effort(work)
     if work.cause == "busy":
         finding.evidence += thread_caveat(worker, pace.t)
-    if activity.span:
+    if work.cause == "starved":
+        describe_starvation(finding, job, work, pace.t)
+    # One that only went without what others took is no contributor.
+    if activity.span and (
+        work.cause != "starved"
+        or (not work.waited_for_memory and work.cores > work.job_cores / 2 and work.job_threads > 2)
+    ):
         finding.contributors = [Contributor(owner.type, family(owner.name), round(pace.age, 3))]
     if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
         finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
@@ -108,8 +120,12 @@ def _name_what_blocks_exit(finding: Finding, pace: Pace, found: list[ProcessStac
         finding.advice = f"Make {starter} stop {what} before it ends: Python waits for it, unless it is a daemon."
 
 
+def _effort_of_step(job: Job, step: Step, stop: Stop) -> Effort:
+    return effort(job, step.started.t, stop.t, lambda process: not process.ours and job.is_in(process, step))
+
+
 def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
-    work = effort(job, step.started.t, stop.t, lambda process: not process.ours and job.is_in(process, step))
+    work = _effort_of_step(job, step, stop)
     seen = [each for snapshot in job.history.between(stop.t - 2, stop.t) for each in snapshot.processes]
     alive = [
         each for each in dict.fromkeys(seen) if not each.ours and job.is_in(each, step) and each.alive_at(stop.t - 0.2)
@@ -124,6 +140,8 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
     finding.advice = _ADVICE[work.cause].format(at=f" at {place}" if place else "")
     finding.contributors = [Contributor("process", str(each), round(stop.t - each.started, 3)) for each in leaves[:5]]
     finding.evidence, finding.stack = _describe_effort(work), stacks.render(found)
+    if work.cause == "starved":
+        describe_starvation(finding, job, work, stop.t)
     return finding
 
 

@@ -23,6 +23,9 @@ class Reading(Struct, array_like=True, frozen=True, gc=False):
     cpu_microseconds: Amount
     reaped_cpu_microseconds: Amount  # of children that have been waited for
     last_pid: Amount  # start times are too coarse to tell which test started a process; pids aren't
+    threads: Amount | None = None
+    descriptors: Amount | None = None
+    peak_virtual: Amount | None = None  # VmPeak, which is never reset
 
 
 class Frame(Struct, array_like=True, frozen=True):
@@ -42,6 +45,32 @@ class AddressLimit(Struct, array_like=True, frozen=True):
     name: Literal["RLIMIT_AS", "RLIMIT_DATA"]
     size: Amount
     exempt: Amount  # address space that it doesn't count
+
+
+class Disk(Struct, array_like=True, frozen=True, gc=False):
+    """A file system, whoever uses it."""
+
+    mount: Text
+    kind: Literal["disk", "tmpfs", "shm"]
+    used: Amount
+    free: Amount
+    inodes_used: Amount
+    inodes_free: Amount
+
+
+class Work(Struct, array_like=True, frozen=True, gc=False):
+    """What a process and the children that it waited for did, which bounds what they can have stored."""
+
+    written: Amount  # bytes given to write(2), to anything
+    touched: Amount  # bytes of pages faulted in, as by writing to a mapping
+    stored: Amount  # bytes bound for a disk, less those deleted before they got there
+    cpu_microseconds: Amount
+
+
+class WatchedThread(Struct, array_like=True, frozen=True, gc=False):
+    id: Amount  # the kernel's, in the process's own pid namespace
+    starter: Text
+    faults: Amount
 
 
 class _Mark(Struct, tag_field="k", omit_defaults=True, gc=False):
@@ -99,6 +128,24 @@ class Teardown(_Mark, tag="teardown"):
 
 class AttemptEnd(Measured, tag="end"):
     outcome: Outcome
+    captured: Amount = 0  # characters of its output that pytest keeps
+
+
+class AsideStart(Measured, tag="aside"):
+    """Work in the middle of a test that is not the test's own."""
+
+    what: Literal["import", "report"]
+    name: Text  # the module, or the plugins
+
+
+class AsideEnd(Measured, tag="aside_end"):
+    pass
+
+
+class Uses(_Mark, tag="uses"):
+    """The shared fixtures that this test asks for, and the next ones, until another such mark."""
+
+    fixtures: list[Text]
 
 
 class FixtureStart(Measured, tag="fixture"):
@@ -113,6 +160,7 @@ class FixtureReady(Measured, tag="fixture_ready"):
 class FixtureTeardown(_Mark, tag="fixture_teardown"):
     name: Text
     scope: Text
+    r: Reading | None = None
 
 
 class FixtureDone(_Mark, tag="fixture_done"):
@@ -126,6 +174,39 @@ class Refused(Measured, tag="refused"):
     requested: Amount | None
     raised_by_code: bool
     limit: AddressLimit | None
+
+
+class RanShort(Measured, tag="short"):
+    """A test failed with an error which says that something other than memory ran out."""
+
+    resource: Literal["descriptors", "space", "tasks", "shm"]
+    from_kernel: bool  # and not from a `raise`, or from words in a message
+    mount: Text  # of the file that the error names
+    rlimit: Amount | None  # on descriptors, or else on the user's tasks
+
+
+class Space(_Mark, tag="space"):
+    """File systems have changed since the last such mark."""
+
+    disks: Annotated[list[Disk], Meta(max_length=8)]
+    work: Work
+    own: tuple[Text, Amount, Amount] | None  # the mount, and the bytes and inodes by which `tmp_path` grew
+
+
+class ThreadFaults(_Mark, tag="thread_faults"):
+    """Page faults so far, of the whole process and of the threads that tests have left running."""
+
+    memory: Amount
+    faults: Amount
+    threads: Annotated[list[WatchedThread], Meta(max_length=32)]
+
+
+class Settings(_Mark, tag="settings"):
+    """A project's `[tool.civitals]` table in JSON, unchecked, or why it couldn't be read."""
+
+    file: Text
+    table: Annotated[str, Meta(max_length=60_000)] = "{}"
+    problem: Text | None = None
 
 
 class LimitChanged(_Mark, tag="limit"):
@@ -165,13 +246,20 @@ Mark = (
     | Call
     | Teardown
     | AttemptEnd
+    | AsideStart
+    | AsideEnd
+    | Uses
     | FixtureStart
     | FixtureReady
     | FixtureTeardown
     | FixtureDone
     | LimitChanged
     | ThreadsLeft
+    | ThreadFaults
+    | Space
+    | Settings
     | Refused
+    | RanShort
     | TimedOut
     | Interrupted
     | ForkDied

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from civitals.monitor.model.marks import Seconds, Text
+from civitals.monitor.model.marks import Seconds, Settings, Text
 from civitals.monitor.model.records import Identity, Note, Spawned, StacksTaken, StepEnded, Stopping
 from civitals.monitor.model.report import JobSummary, Report
 
-PROTOCOL = 1
+PROTOCOL = 2
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,40}\Z")]  # it becomes a file's name
 
 
@@ -36,6 +36,8 @@ class Begin(_Message, tag="begin"):
     identity: Identity
     probe: bool
     join: bool  # one more step of a job that the agent is recording
+    time_limit: Seconds | None = None
+    settings: Settings | None = None
 
 
 class Ping(_Message, tag="ping"):

@@ -12,6 +12,11 @@ class ProcessReading(Struct, array_like=True, frozen=True, gc=False):
     shared: int  # mapped shared memory, which other processes may map too
     mapped_files: int
     threads: int
+    runnable: int | None = None  # threads that have or want a CPU, when they were last counted
+
+    @property
+    def size(self) -> int:
+        return self.private + self.shared
 
 
 class Pressure(Struct, array_like=True, frozen=True, gc=False):
@@ -38,12 +43,13 @@ class CgroupReading(Struct, frozen=True, omit_defaults=True, gc=False):
     oom_kills: int | None = None  # counted where the victim was
     limit_hits: int | None = None  # counted where the limit is; v2 only
     limit: int | None = None
-    # The rest is read only where there is a limit. Page cache is left out: it can be reclaimed.
+    # The rest is read only where there is a limit of either kind. Page cache is left out: it can be reclaimed.
     anonymous: int = 0
     shared: int = 0
     kernel: int = 0
     swap: int = 0
     memory_pressure: float | None = None
+    throttled_above: int | None = None  # memory.high
 
     @property
     def used(self) -> int:
@@ -53,6 +59,15 @@ class CgroupReading(Struct, frozen=True, omit_defaults=True, gc=False):
 class CpuQuota(Struct, frozen=True, gc=False):
     cores: float
     throttled_seconds: float
+
+
+class TaskLimit(Struct, frozen=True, gc=False):
+    """A cgroup's `pids.max`, which counts threads."""
+
+    path: str
+    limit: int
+    used: int
+    refusals: int
 
 
 class GpuReading(Struct, frozen=True, omit_defaults=True):

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from civitals.monitor.model.marks import Frame, Mark, Seconds, Status, Text
-from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading
+from civitals.monitor.model.marks import Amount, Frame, Mark, Seconds, Settings, Status, Text, ThreadFaults
+from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading, TaskLimit
 
 LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGKILL"]
 
@@ -49,6 +49,8 @@ class StepStarted(_Record, tag="step"):
     name: str
     run_pid: int  # the `civitals run` process, as the agent sees it
     probe: bool
+    time_limit: float | None = None
+    settings: Settings | None = None  # those of its working folder
 
 
 class Spawned(_Record, tag="spawned"):
@@ -76,6 +78,7 @@ class StepEnded(_Record, tag="step_end"):
     step: str
     status: Status | None  # an exit code, or minus the signal; unknown if `run` was killed
     last_words: LastWords | None = None
+    peak_resident: Amount | None = None  # the largest of any one process that was waited for
 
 
 class ProcessSeen(_Record, tag="process"):
@@ -100,6 +103,8 @@ class Sample(_Record, tag="sample"):
     gone: list[tuple[int, int | None]] = []  # pid, and its status if it was seen as a zombie
     cgroups: list[CgroupReading] | None = None
     cpu_quota: CpuQuota | None = None
+    task_limit: TaskLimit | None = None
+    thread_faults: list[tuple[int, ThreadFaults]] = []  # by pid
     host: HostReading | None = None
     gpus: list[GpuReading] | None = None
     gpus_polled: tuple[float, float] | None = None  # from when to when, if they were since the last tick
@@ -115,6 +120,16 @@ class KernelKill(_Record, tag="kernel_kill"):
     whole_machine: bool
     cgroup: str | None = None
     limit_cgroup: str | None = None
+
+
+class JournalKill(_Record, tag="journal_kill"):
+    """From the journal: earlyoom names a process and systemd-oomd a cgroup, anywhere on the machine."""
+
+    t: float  # when it was logged
+    killer: Literal["earlyoom", "systemd-oomd"]
+    pid: int | None = None
+    cgroup: str | None = None
+    reason: str = ""
 
 
 class Marked(_Record, tag="marks"):
@@ -148,6 +163,7 @@ Record = (
     | ProcessSeen
     | Sample
     | KernelKill
+    | JournalKill
     | Marked
     | SourceState
     | Note

@@ -9,6 +9,7 @@ from civitals.monitor.model.marks import Outcome
 JobStatus = Literal["running", "passed", "failed", "timed_out", "interrupted", "lost", "finished"]
 Phase = Literal["collection", "setup", "call", "teardown", "exit"]
 Severity = Literal["error", "warning"]
+Unit = Literal["bytes", "seconds", "count"]
 HolderType = Literal["test", "fixture", "harness", "worker", "job", "process"]
 
 _MEMORY_CAUSES = ("test", "leak", "fixture", "background", "harness", "parallelism", "neighbour")
@@ -21,6 +22,9 @@ CAUSES = {
     "interrupted": _TIME_CAUSES,
     "killed": ("signal",),
     "crash": ("signal",),
+    "exhausted": ("disk", "inodes", "shm", "descriptors", "pids"),
+    "leak": ("memory", "descriptors", "threads", "processes", "disk", "shm"),
+    "near_limit": ("memory", "time"),
 }
 
 
@@ -36,7 +40,7 @@ class Finding(Struct, kw_only=True):
     severity: Severity
     victim: str | None
     phase: Phase | None
-    unit: Literal["bytes", "seconds"] | None = None
+    unit: Unit | None = None
     shares: dict[str, int | float] = {}
     contributors: list[Contributor] = []
     summary: str

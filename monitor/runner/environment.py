@@ -3,8 +3,10 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from civitals.monitor.runner.link import Link
+if TYPE_CHECKING:
+    from civitals.monitor.runner.link import Link
 
 PROBE_FOLDER = str(Path(__file__).parents[1] / "probe")
 
@@ -20,7 +22,7 @@ def original_environment() -> dict[str, str]:
     return environment
 
 
-def job_environment(link: Link, marks_folder: Path | None, reset_peak: bool) -> dict[str, str]:
+def job_environment(link: "Link", marks_folder: Path | None, reset_peak: bool) -> dict[str, str]:
     """Without `marks_folder`, the probe stays off."""
     environment = original_environment()
     environment |= {

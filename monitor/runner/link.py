@@ -13,9 +13,11 @@ import msgspec
 from civitals.monitor import settings
 from civitals.monitor.agent.client import AgentLost, Client, connect, find_daemon
 from civitals.monitor.model import messages
+from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.records import Identity, Note, StepEnded, Stopping
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.probe.civitals_probe.project import project_settings
 
 _Reply = TypeVar("_Reply", bound=messages.Reply)
 _DAEMON_PATIENCE = 3.0
@@ -24,6 +26,14 @@ _REPORT_PATIENCE = 30.0
 
 def new_id() -> str:
     return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()
+
+
+def _settings_here() -> Settings | None:
+    try:
+        found = project_settings(Path.cwd())
+    except OSError:  # the working folder has been removed
+        return None
+    return Settings(0.0, **found) if found else None
 
 
 class Link:
@@ -41,10 +51,21 @@ class Link:
         self._begin: messages.Begin | None = None
         self._told: list[messages.StepRecord] = []
 
-    def begin(self, marks_folder: Path, identity: Identity, probe: bool, own_agent: bool) -> None:
+    def begin(
+        self, marks_folder: Path, identity: Identity, probe: bool, own_agent: bool, time_limit: float | None
+    ) -> None:
         self.marks_folder = marks_folder
         self._begin = begin = messages.Begin(
-            messages.PROTOCOL, self.job_id, self.step, time.monotonic(), time.time(), identity, probe, join=False
+            messages.PROTOCOL,
+            self.job_id,
+            self.step,
+            time.monotonic(),
+            time.time(),
+            identity,
+            probe,
+            join=False,
+            time_limit=time_limit,
+            settings=_settings_here(),
         )
         outer_job, outer_socket = os.environ.get("CIVITALS_JOB_ID"), os.environ.get("CIVITALS_AGENT_SOCKET")
         if outer_job and outer_socket and not own_agent and (client := connect(Path(outer_socket))):

@@ -1,6 +1,7 @@
 """Everything `run` does besides running the command. It has a thread of its own, and no fault of it escapes."""
 
 import queue
+import resource
 import threading
 from collections.abc import Callable
 from typing import Literal
@@ -57,10 +58,10 @@ class Observer:
         else:
             self._do(lambda: self.link.tell(take_stacks(self.link.step, notice.targets, _STACKS_ON_STALL, None)))
 
-    def begin(self, identity: Identity, probe: bool, own_agent: bool) -> None:
+    def begin(self, identity: Identity, probe: bool, own_agent: bool, time_limit: float | None) -> None:
         def connect() -> None:
             self._marks = MarksFolder(self.link.step)
-            self.link.begin(self._marks.path, identity, probe, own_agent)
+            self.link.begin(self._marks.path, identity, probe, own_agent, time_limit)
 
         self._do(connect, _START_PATIENCE)
 
@@ -94,7 +95,8 @@ class Observer:
 
     def finish(self, ended_at: float, status: int, last_words: LastWords | None, quietly: bool) -> None:
         def conclude() -> None:
-            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words))
+            peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10
+            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words, peak))
             if report:
                 self.link.problem = None
             if report and not quietly:

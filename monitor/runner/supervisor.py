@@ -60,13 +60,24 @@ class Supervisor:
 
     def supervise(self, child: "subprocess.Popen[bytes]") -> int:
         """Its exit code, or minus the signal that ended it."""
-        try:
-            return self._watch(child)
-        except Exception:  # whatever has gone wrong with us, the command still decides the outcome
-            return child.wait()
-
-    def _watch(self, child: "subprocess.Popen[bytes]") -> int:
         deadline = time.monotonic() + (self._time_limit or math.inf)
+        try:
+            return self._watch(child, deadline)
+        except Exception:  # whatever has gone wrong with us, the command still decides the outcome
+            return self._watch_blindly(child, deadline)
+
+    def _watch_blindly(self, child: "subprocess.Popen[bytes]", deadline: float) -> int:
+        """Signals and the time limit still reach the command, though not its descendants."""
+        endings = [signal.SIGKILL, signal.SIGTERM]
+        while child.poll() is None:
+            for received in self._signals.wait(_WAKE_SECONDS):
+                _send(child, received.number)
+            if endings and time.monotonic() >= deadline:
+                self.timed_out, deadline = True, time.monotonic() + KILL_AFTER_SECONDS
+                _send(child, endings.pop())
+        return child.returncode
+
+    def _watch(self, child: "subprocess.Popen[bytes]", deadline: float) -> int:
         while True:
             ended = child.poll() is not None
             pause = 0 if ended else min(_WAKE_SECONDS, deadline - time.monotonic())

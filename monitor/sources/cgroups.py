@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from civitals.monitor.model.readings import CgroupReading, CpuQuota
+from civitals.monitor.model.readings import CgroupReading, CpuQuota, TaskLimit
 from civitals.monitor.sources import Unavailable
 from civitals.monitor.sources.kernel_files import OpenFiles, field, stalled_seconds
 
@@ -15,6 +15,7 @@ _MAX_CGROUPS = 64
 class Membership(NamedTuple):
     memory: str | None = None
     cpu: str | None = None
+    pids: str | None = None
 
 
 def parse_membership(content: bytes) -> Membership:
@@ -23,7 +24,7 @@ def parse_membership(content: bytes) -> Membership:
     for line in content.decode(errors="replace").splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         paths.update(dict.fromkeys(controllers.split(","), path.removesuffix(" (deleted)")))
-    return Membership(paths.get("memory", paths.get("")), paths.get("cpu", paths.get("")))
+    return Membership(*(paths.get(controller, paths.get("")) for controller in Membership._fields))
 
 
 class _Mount(NamedTuple):
@@ -58,19 +59,22 @@ class CgroupSource:
 
     def __init__(self, mountinfo: Path = Path("/proc/self/mountinfo")) -> None:
         self._mountinfo = mountinfo
-        self._mounts: tuple[_Mount | None, _Mount | None] | None = None
+        self._mounts: list[_Mount | None] | None = None
         self._known: set[Membership] = set()
         self._memory: dict[str, OpenFiles] = {}
         self._cpu: dict[str, OpenFiles] = {}
-        self._limits: dict[str, int | None] = {}
+        self._pids: dict[str, OpenFiles] = {}
+        self._limits: dict[str, tuple[int | None, int | None]] = {}
 
     def follow(self, memberships: set[Membership]) -> None:
         if self._mounts is None:
             mountinfo = self._mountinfo.read_text(errors="replace")
-            self._mounts = _find_mount(mountinfo, "memory"), _find_mount(mountinfo, "cpu")
+            self._mounts = [_find_mount(mountinfo, controller) for controller in Membership._fields]
         for membership in memberships - self._known:
             self._known.add(membership)
-            for mount, path, folders in zip(self._mounts, membership, (self._memory, self._cpu), strict=True):
+            for mount, path, folders in zip(
+                self._mounts, membership, (self._memory, self._cpu, self._pids), strict=True
+            ):
                 for name, folder in mount.lineage(path) if mount and path else ():
                     if len(folders) < _MAX_CGROUPS:
                         folders.setdefault(name, OpenFiles(folder))
@@ -83,8 +87,8 @@ class CgroupSource:
         for path, files in list(self._memory.items()):
             try:
                 if everything or path not in self._limits:
-                    self._limits[path] = _limit(files.read(limit_file))
-                readings.append(read(path, files, self._limits[path]))
+                    self._limits[path] = _limit(files.read(limit_file)), _limit(files.read_optional("memory.high"))
+                readings.append(read(path, files, *self._limits[path]))
             except OSError:  # removed, or without the memory controller
                 self._memory.pop(path).close()
         if not self._limits:
@@ -105,8 +109,17 @@ class CgroupSource:
                 quotas.append(CpuQuota(int(allowance[0]) / int(allowance[1]), throttled))
         return min(quotas, key=lambda quota: quota.cores, default=None)
 
+    def read_task_limit(self) -> TaskLimit | None:
+        """The one with the least room. A refusal is counted on the cgroup that asked, or on the limit's."""
+        limits, refusals = [], 0
+        for path, files in self._pids.items():
+            refusals += field(files.read_optional("pids.events"), b"max ") or 0
+            if (limit := _limit(files.read_optional("pids.max"))) is not None:
+                limits.append((path, limit, int(files.read_optional("pids.current") or 0)))
+        return TaskLimit(*min(limits, key=lambda each: each[1] - each[2]), refusals) if limits else None
+
     def close(self) -> None:
-        for files in (*self._memory.values(), *self._cpu.values()):
+        for files in (*self._memory.values(), *self._cpu.values(), *self._pids.values()):
             files.close()
 
 
@@ -114,10 +127,10 @@ def _limit(content: bytes) -> int | None:
     return int(content) if content.strip().isdigit() and int(content) < _V1_NO_LIMIT else None
 
 
-def _read_v2(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
+def _read_v2(path: str, files: OpenFiles, limit: int | None, high: int | None) -> CgroupReading:
     events = files.read("memory.events")
     kills, hits = field(events, b"oom_kill "), field(events, b"oom ")
-    if limit is None:
+    if limit is None and high is None:
         return CgroupReading(path, kills, hits)
     stat = files.read("memory.stat")
     unreclaimable = (b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
@@ -126,6 +139,7 @@ def _read_v2(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
         kills,
         hits,
         limit,
+        throttled_above=high,
         anonymous=field(stat, b"anon ") or 0,
         shared=field(stat, b"shmem ") or 0,
         kernel=sum(field(stat, key) or 0 for key in unreclaimable),
@@ -134,7 +148,7 @@ def _read_v2(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
     )
 
 
-def _read_v1(path: str, files: OpenFiles, limit: int | None) -> CgroupReading:
+def _read_v1(path: str, files: OpenFiles, limit: int | None, _high: int | None) -> CgroupReading:
     kills = field(files.read("memory.oom_control"), b"oom_kill ")
     if limit is None:
         return CgroupReading(path, kills)

@@ -97,6 +97,7 @@ class WatchedProcess:
         self.pid = pid
         self._files = OpenFiles(f"/proc/{pid}")
         self._anonymous = self._shared = self._mapped_files = self._resident_pages = 0
+        self.runnable: int | None = None
         self._essentials: object = None
         self._faults, self._cpu_when_read = b"0", -1.0
         self._cpu_clock = ~pid << 3 | 2  # what clock_getcpuclockid(3) gives
@@ -152,11 +153,23 @@ class WatchedProcess:
     def private(self) -> int:
         return max(0, self._anonymous - self._inherited)
 
+    @property
+    def faults(self) -> int:
+        return int(self._faults)
+
     def reading(self) -> ProcessReading:
         stat, rate = self.stat, os.sysconf("SC_CLK_TCK")
         cpu, reaped = stat.cpu_ticks / rate, stat.reaped_cpu_ticks / rate
         return ProcessReading(
-            self.pid, stat.state, cpu, reaped, self.private, self._shared, self._mapped_files, stat.threads
+            self.pid,
+            stat.state,
+            cpu,
+            reaped,
+            self.private,
+            self._shared,
+            self._mapped_files,
+            stat.threads,
+            self.runnable,
         )
 
     def sharing_is_stale(self) -> bool:
@@ -166,11 +179,11 @@ class WatchedProcess:
         if self._measured_at is None:
             return True
         faults, parent = self._measured_at
-        return (int(self._faults) - faults) * _PAGE_BYTES > 4 * MIB or parent != self.stat.parent
+        return (self.faults - faults) * _PAGE_BYTES > 4 * MIB or parent != self.stat.parent
 
     def measure_sharing(self) -> None:
         """Walks the page tables: about 10 ms per GiB."""
-        self._measured_at = int(self._faults), self.stat.parent
+        self._measured_at = self.faults, self.stat.parent
         rollup = self._files.read_optional("smaps_rollup")  # refused for another user's process
         if kilobytes(rollup, b"Anonymous:"):  # not so once it is exiting
             private = kilobytes(rollup, b"Private_Dirty:")

@@ -4,15 +4,18 @@ import os
 import time
 from dataclasses import dataclass, field
 
+from civitals.monitor.model.marks import ThreadFaults
 from civitals.monitor.model.readings import ProcessReading
 from civitals.monitor.model.records import ProcessSeen
 from civitals.monitor.model.units import MIB
 from civitals.monitor.sources.cgroups import Membership, parse_membership
 from civitals.monitor.sources.kernel_files import OpenFiles
 from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, read_stat
+from civitals.monitor.sources.threads import FaultCounters, count_runnable
 
 MAX_PROCESSES = 1000  # each holds up to four descriptors
 _SHARING_CPU_SHARE = 0.005
+_COUNTING_CPU_SHARE = 0.002
 
 
 class ProcessTable:
@@ -45,6 +48,8 @@ class _Member:
     membership: Membership = Membership()  # noqa: RUF009
     name: str = ""
     size_when_described: int = 0
+    cpu_when_counted: int = 0
+    fault_counters: FaultCounters | None = None
 
 
 @dataclass
@@ -65,6 +70,7 @@ class ProcessTree:
         self._first_step = ""
         self._changes = Changes()
         self._next_sharing_measurement = 0.0
+        self._next_count = 0.0
         self.overflowed = False
 
     def add_root(self, pid: int, step: str) -> None:
@@ -102,10 +108,13 @@ class ProcessTree:
 
     def read(self, thorough: bool) -> Changes:
         changes = self._changes
+        recounted = self._count_runnable() if thorough else set()
         for member in list(self._members.values()):
             process, new = member.process, not member.name
             try:
-                changed = process.refresh(thorough) or new
+                changed = process.refresh(thorough) or new or process.pid in recounted
+                if process.runnable and not changed:  # it has stopped using CPU time: asleep, or held back?
+                    process.runnable, changed = count_runnable(process.pid), True
                 if not new and process.sharing_is_stale():
                     changed |= self._measure_sharing(process)
                 if changed:
@@ -120,6 +129,28 @@ class ProcessTree:
                 changes.readings.append(process.reading())
         self._changes = Changes()
         return changes
+
+    def _count_runnable(self) -> set[int]:
+        """Only in busy processes with several threads: for the rest, the process's own state tells."""
+        started, spent, recounted = time.monotonic(), time.thread_time(), set()
+        if started < self._next_count:
+            return set()
+        for member in self._members.values():
+            process, stat = member.process, member.process.stat
+            busy, member.cpu_when_counted = stat.cpu_ticks > member.cpu_when_counted + 1, stat.cpu_ticks
+            runnable = count_runnable(process.pid) if busy and stat.threads > 1 else None
+            if runnable != process.runnable:
+                process.runnable = runnable
+                recounted.add(process.pid)
+        self._next_count = started + min(5.0, (time.thread_time() - spent) / _COUNTING_CPU_SHARE)
+        return recounted
+
+    def thread_faults(self, reading: ProcessReading, last: ThreadFaults) -> ThreadFaults:
+        """Of the same threads as `last`, for a process that has just been read."""
+        member = self._members[reading.pid]
+        member.fault_counters = member.fault_counters or FaultCounters(reading.pid, member.process.local_pid)
+        threads = member.fault_counters.read(last.threads)
+        return ThreadFaults(round(time.monotonic(), 6), reading.size, member.process.faults, threads)
 
     def _measure_sharing(self, process: WatchedProcess) -> bool:
         started, spent = time.monotonic(), time.thread_time()

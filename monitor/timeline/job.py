@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from civitals.monitor.model import marks, records
 from civitals.monitor.model.readings import CpuQuota, GpuReading
 from civitals.monitor.timeline.child_usage import Readings, take_gpu_sample, take_sample
+from civitals.monitor.timeline.high_water import highest
 from civitals.monitor.timeline.oom_events import OomEvents
 from civitals.monitor.timeline.processes import History, Process, Snapshot, is_within, memory_of
 from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.tasks import Tasks
 from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
 
-_NEEDS_EXPLAINING = (marks.Refused, marks.TimedOut, marks.ForkDied)
+_NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied)
 
 
 class Job:
@@ -29,6 +31,7 @@ class Job:
         self.memory: int | None = None
         self.memory_limit: int | None = None
         self.cpu_quota: CpuQuota | None = None
+        self.tasks = Tasks()
         self.gpu_memory: int | None = None
         self.gpu_peak: int | None = None
         self._gpus: list[GpuReading] = []
@@ -80,6 +83,9 @@ class Job:
                     step.command.status = record.status
             case records.KernelKill():
                 self.ooms.add_logged(record, self.history.latest.t)
+                self.history.pin("any kill")
+            case records.JournalKill():
+                self.ooms.add_journalled(record)
                 self.history.pin("any kill")
             case records.SourceState():
                 self.sources[record.source] = record.problem
@@ -170,7 +176,7 @@ class Job:
             if process := self.live.pop(pid, None):
                 processes.pop(process, None)
                 process.gone_at, process.status = sample.t, status if process.status is None else process.status
-                if process.worker and process.worker.process is process and not process.worker.exit:
+                if process.is_worker and process.worker and not process.worker.exit:
                     self.history.pin("failure")
         cgroups = before.cgroups if sample.cgroups is None else {each.path: each for each in sample.cgroups}
         snapshot = Snapshot(sample.t, processes, cgroups, sample.host or before.host, sample.host is not None)
@@ -179,11 +185,17 @@ class Job:
             own = any(before.counter_of(each) in self.ooms.events[-1].kills for each in before.processes)
             self.history.pin("own kill" if own else "any kill")
         self.cpu_quota = sample.cpu_quota or self.cpu_quota
+        if sample.task_limit:
+            self.tasks.observe(sample.task_limit, snapshot)
+        for pid, faults in sample.thread_faults:
+            if (process := self.live.get(pid)) and process.worker:
+                process.worker.see_thread_faults(faults)
         self._gpus = self._gpus if sample.gpus is None else sample.gpus
         gpu = self._gpu_memory_by_pid()
         # A second look settles a test that began while the first was being taken.
         changed = bool(sample.processes or sample.gone or self._active or sample.cgroups or sample.gpus is not None)
         if changed or self._look_again:
+            self._raise_high_water(before, snapshot)
             self._sample_workers(snapshot, sample.since)
             self._update_totals(snapshot, gpu)
         self._look_again = changed
@@ -198,6 +210,12 @@ class Job:
                 if amount is not None and pid in self.live:
                     held[pid] = held.get(pid, 0) + amount
         return held
+
+    def _raise_high_water(self, before: Snapshot, now: Snapshot) -> None:
+        if mark := highest(before, now, self._active):
+            for step in self.steps.values():
+                if not step.ended and (step.high_water is None or mark.fraction > step.high_water.fraction):
+                    step.high_water = mark
 
     def _sample_workers(self, snapshot: Snapshot, since: float) -> None:
         by_worker: dict[Worker, Readings] = {}

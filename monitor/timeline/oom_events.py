@@ -1,8 +1,8 @@
-"""Collects every sign that the kernel killed something. Whose process it was is decided later."""
+"""Collects every sign that something was killed for its memory. Whose process it was is decided later."""
 
 from dataclasses import dataclass, field
 
-from civitals.monitor.model.records import KernelKill
+from civitals.monitor.model.records import JournalKill, KernelKill
 from civitals.monitor.timeline.processes import Snapshot
 
 _SAME_EVENT_SECONDS = 0.5
@@ -22,6 +22,7 @@ class OomEvent:
 class OomEvents:
     def __init__(self) -> None:
         self.events: list[OomEvent] = []
+        self.journalled: list[JournalKill] = []
         self._hits: dict[str, float] = {}  # when each limit was last hit, which comes just before the kill
 
     def compare(self, before: Snapshot, now: Snapshot) -> bool:
@@ -45,6 +46,10 @@ class OomEvents:
 
     def add_logged(self, kill: KernelKill, last_tick: float) -> None:
         self._event(last_tick, kill.t).logged.append(kill)
+
+    def add_journalled(self, kill: JournalKill) -> None:
+        self.journalled.append(kill)
+        del self.journalled[_MAX_EVENTS // 2 : -_MAX_EVENTS // 2]
 
     def _event(self, since: float, t: float) -> OomEvent:
         if not self.events or since - self.events[-1].t > _SAME_EVENT_SECONDS:

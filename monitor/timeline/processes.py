@@ -42,6 +42,10 @@ class Process:
     def looks_like_python(self) -> bool:
         return self.name.lower().startswith(("python", "pypy", "pytest", "py.test", "tox", "nox"))
 
+    @property
+    def is_worker(self) -> bool:
+        return self.worker is not None and self.worker.process is self
+
     def ancestors(self) -> Iterator[Process]:
         process = self.parent
         while process is not None:

@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, slots=True)
 class Span:
-    """A test's attempt, the setup of a fixture that outlives a test, or the collection of a file."""
+    """A test's attempt, the setup of a fixture that outlives a test, or the harness's own work."""
 
     type: Literal["test", "fixture", "harness"]
     name: str
     start: float
     end: float | None = None
     scope: str = ""  # a fixture's
+    role: Literal["", "import", "report", "output"] = ""  # of the harness's work in the middle of a test
+    in_background: bool = False  # it stands for the threads that a test left running
     failed: bool = False  # a fixture's setup raised
     teardown_at: float | None = None
     released: float | None = None  # when a fixture's teardown ended
@@ -46,6 +48,19 @@ class Attempt(Span):
     sampled_cpu_seconds: float = 0.0
     gpu_peak: int | None = None
     children: ChildUsage | None = None
+
+    @property
+    def most_mapped(self) -> int:
+        return max(self.sampled_mapped_files, *(each.mapped_files for each in (self.first, self.last) if each), 0)
+
+    @property
+    def own_peak(self) -> int | None:
+        """Of its own process, from the kernel's high-water mark."""
+        first, last = self.first, self.last
+        if not (first and last and (self.peak_was_reset or last.peak_resident > first.peak_resident)):
+            return None
+        # That includes mapped files, which aren't use. Taking off the most ever seen mapped errs on the low side.
+        return max(first.memory, last.memory, last.peak_resident - self.most_mapped)
 
     def phase_at(self, t: float) -> tuple[Phase, float]:
         """The phase, and when it began."""

@@ -6,6 +6,7 @@ import signal
 from dataclasses import dataclass, field
 
 from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, Stopping
+from civitals.monitor.timeline.high_water import HighWater
 from civitals.monitor.timeline.processes import Process
 
 TIMED_OUT_EXIT_CODE = 124
@@ -42,6 +43,7 @@ class Step:
     ended: StepEnded | None = None
     peak_memory: int | None = None
     cpu_seconds: float | None = None
+    high_water: HighWater | None = None
 
     @property
     def status(self) -> int | None:

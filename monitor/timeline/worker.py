@@ -8,25 +8,15 @@ from typing import NamedTuple
 
 from civitals.monitor.model import marks
 from civitals.monitor.model.report import Phase
+from civitals.monitor.timeline.balance import Balance, SpaceChange
+from civitals.monitor.timeline.fixtures import Fixtures
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Attempt, Span
 
 START_TIME_RESOLUTION = 0.011
 _MAX_FAILURES = 200
 _MAX_OPEN_SPANS = 50
-_NOTHING = marks.Reading(0, 0, 0, 0, 0, 0, 0, 0, 0)
-
-
-class Change(NamedTuple):
-    """How the process grew between two readings, leaving out what malloc merely keeps or reserves."""
-
-    t: float
-    owner: Span
-    memory: int
-    virtual: int
-    kept: int
-    reserved: int
-    fork: Attempt | None  # it happened in that test's forked child, and vanished with it
+_ASIDES = {"import": "the first import of {}", "report": "test reports kept by {}"}
 
 
 class Activity(NamedTuple):
@@ -40,7 +30,7 @@ class Activity(NamedTuple):
 
 
 class Failure(NamedTuple):
-    mark: marks.Refused | marks.TimedOut
+    mark: marks.Refused | marks.RanShort | marks.TimedOut
     activity: Activity
 
 
@@ -55,8 +45,9 @@ class Worker:
         self.harness = Span("harness", "Python, pytest and its plugins", header.t)
         self.attempts: list[Attempt] = []
         self.collections: list[Span] = []
-        self.fixtures: list[Span] = []
-        self.changes: list[Change] = []
+        self.fixtures = Fixtures()
+        self.balance = Balance()
+        self.settings: marks.Settings | None = None
         self.failures: list[Failure] = []
         self.interruptions: list[marks.Interrupted] = []
         self.plan: marks.Plan | None = None
@@ -68,8 +59,6 @@ class Worker:
         self.address_limit: marks.AddressLimit | None = None
         self._threads_left: list[marks.ThreadsLeft] = []
         self._open: list[Span] = []
-        self._live_fixtures: dict[tuple[str, str], Span] = {}
-        self._level: marks.Reading | None = None
         self._level_before_fork: marks.Reading | None = None
         self._pid_boundaries: list[tuple[float, int, Span]] = []
 
@@ -77,6 +66,10 @@ class Worker:
     def owner(self) -> Span:
         """Who answers for what happens now."""
         return self._open[-1] if self._open else self.harness
+
+    @property
+    def after_last_mark(self) -> float:
+        return self.last_mark_at + 1e-6
 
     def apply(self, mark: marks.Mark) -> None:
         t = self.last_mark_at = max(mark.t, self.last_mark_at)
@@ -89,7 +82,7 @@ class Worker:
         elif isinstance(mark, marks.AttemptStart):
             self._start_attempt(mark, t)
         else:
-            if isinstance(mark, marks.Measured):
+            if isinstance(mark, marks.Measured | marks.FixtureTeardown):
                 self._measure(mark.r, t)
             self._apply_boundary(mark, t)
 
@@ -104,7 +97,7 @@ class Worker:
             forked_pid=mark.pid,
             time_limit=mark.time_limit,
         )
-        self._level_before_fork = self._level
+        self._level_before_fork = self.balance.level
         self._measure(mark.r, t)
         self._open = [self.attempt]
         self.attempts.append(self.attempt)
@@ -113,31 +106,38 @@ class Worker:
         match mark:
             case marks.AttemptEnd() if self.attempt:
                 self.attempt.outcome, self.attempt.last = mark.outcome, mark.r
+                self.balance.hand_over_output(self.attempt, mark.captured, t)
                 self._end_attempt(t)
             case marks.ForkDied() if self.attempt:
                 self.attempt.forked_status = mark.status
                 self._end_attempt(t)
             case marks.ForkDied() if self.attempts and self.attempts[-1].name == mark.id:
                 self.attempts[-1].outcome = "failed"  # the test ended, but its result never reached pytest
+            case marks.AsideStart() if len(self._open) < _MAX_OPEN_SPANS:
+                self._open.append(Span("harness", _ASIDES[mark.what].format(mark.name), t, role=mark.what))
+            case marks.AsideEnd() if self.owner.role:
+                self._open.pop().end = t
             case marks.FixtureStart():
-                self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures)
+                self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures.spans)
             case marks.FixtureReady() if self.owner.type == "fixture":
-                fixture = self._open.pop()
-                fixture.end, fixture.failed = t, mark.failed
-                self._live_fixtures[fixture.name, fixture.scope] = fixture
-            case marks.FixtureTeardown() if (mark.name, mark.scope) in self._live_fixtures:
-                self._live_fixtures[mark.name, mark.scope].teardown_at = t
-            case marks.LimitChanged():
-                self.address_limit = mark.limit
+                self.fixtures.make_ready(self._open.pop(), mark, t)
+            case marks.FixtureTeardown() | marks.FixtureDone() | marks.Uses():
+                self.fixtures.apply(mark, t)
+            case marks.Space():
+                self.balance.space.append(SpaceChange(self.balance.read_at, self.owner, mark))
+            case marks.ThreadFaults():
+                self.see_thread_faults(mark)
             case marks.ThreadsLeft():
                 self._threads_left.append(mark)
-            case marks.FixtureDone() if (mark.name, mark.scope) in self._live_fixtures:
-                self._live_fixtures.pop((mark.name, mark.scope)).released = t
+            case marks.LimitChanged():
+                self.address_limit = mark.limit
+            case marks.Settings():
+                self.settings = mark
             case marks.CollectStart():
                 self._begin(Span("harness", mark.path, t), self.collections)
             case marks.CollectEnd() if self._open and self.owner.type == "harness":
                 self._finish(self._open.pop(), t)
-            case marks.Refused() | marks.TimedOut() if len(self.failures) < _MAX_FAILURES:
+            case marks.Refused() | marks.RanShort() | marks.TimedOut() if len(self.failures) < _MAX_FAILURES:
                 self.failures.append(Failure(mark, self.activity_at(t)))
             case marks.Interrupted():
                 self.interruptions = [*self.interruptions[-9:], mark]
@@ -169,7 +169,7 @@ class Worker:
         if self.attempt:
             self._finish(self.attempt, t)
             if self.attempt.forked_pid:
-                self._level = self._level_before_fork
+                self.balance.level = self._level_before_fork
             self.attempt = None
         for span in self._open:
             span.end = t
@@ -178,16 +178,13 @@ class Worker:
     def _measure(self, reading: marks.Reading | None, t: float) -> None:
         if reading is None:
             return
-        before, self._level, owner = self._level, reading, self.owner
-        base = before or _NOTHING
-        memory, virtual = reading.memory - base.memory, reading.virtual - base.virtual
-        kept, reserved = reading.kept_by_malloc - base.kept_by_malloc, reading.reserved - base.reserved
-        if memory or virtual or kept or reserved:
-            owner.memory += memory - kept
-            fork = self.attempt if self.attempt and self.attempt.forked_pid else None
-            self.changes.append(Change(t, owner, memory - kept, virtual - kept - reserved, kept, reserved, fork))
+        before = self.balance.level
+        self.balance.measure(reading, t, self.owner, self.attempt)
         if before is None or before.last_pid != reading.last_pid:
-            self._pid_boundaries.append((t, reading.last_pid, owner))
+            self._pid_boundaries.append((t, reading.last_pid, self.owner))
+
+    def see_thread_faults(self, faults: marks.ThreadFaults) -> None:
+        self.balance.background.observe(faults, self.attempt.name if self.attempt else None)
 
     def activity_at(self, t: float) -> Activity:
         if self.exit and self.exit.t <= t:
@@ -209,10 +206,19 @@ class Worker:
     def owner_at(self, t: float) -> Span:
         """A fixture that is being set up or torn down, or else the test or file."""
         span, phase, _ = self.activity_at(t)
-        for fixture in reversed(self.fixtures) if phase in ("setup", "call", "teardown") else ():
-            if fixture.overlaps(t, t) or (fixture.teardown_at and fixture.teardown_at <= t <= (fixture.released or t)):
-                return fixture
-        return span or self.harness
+        return (phase in ("setup", "call", "teardown") and self.fixtures.busy_at(t)) or span or self.harness
+
+    def grower_at(self, t: float) -> Span:
+        """Who answers for growth that no reading has covered: as above, or an import or a plugin."""
+        return self.owner if self.owner.role and self.owner.start <= t else self.owner_at(t)
+
+    def requester(self, t: float) -> Span:
+        """Whose request failed. The error is reported after the fixture that raised it has ended."""
+        span, phase, _ = self.activity_at(t)
+        return (phase == "setup" and self.fixtures.failed_at(t)) or span or self.harness
+
+    def attempts_before(self, t: float) -> list[Attempt]:
+        return self.attempts[: bisect_left(self.attempts, t, key=lambda attempt: attempt.start)]
 
     def tests_with_live_threads(self, t: float) -> list[str]:
         return next((mark.left_by for mark in reversed(self._threads_left) if mark.t <= t), [])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rigs import CACHE, REPOSITORY, SCENARIOS, program
 
-PACKAGES = "systemd-sysv,udev,dbus,python3,procps,util-linux,linux-image-cloud-amd64"
+PACKAGES = "systemd-sysv,systemd-oomd,earlyoom,udev,dbus,python3,procps,util-linux,linux-image-cloud-amd64"
 GUEST_PYTHON = "3.11"  # Debian 12's
 SHELL_UNIT = """\
 [Service]
@@ -57,6 +57,7 @@ def _build(scratch):
     inside = [
         "useradd --create-home ci",
         "useradd --system civitals",
+        "systemctl -q disable earlyoom systemd-oomd.service systemd-oomd.socket",  # the tests that need one start it
         "python3 -m compileall -q /usr/lib/python3.11 /usr/local/lib",  # compiling is slow when emulated
     ]
     subprocess.run(

@@ -6,7 +6,9 @@ import errno
 import opcode
 import re
 from types import TracebackType
+from typing import Iterator
 
+from .space import SHM
 from .system import text
 
 MAX_FRAMES = 60
@@ -14,24 +16,54 @@ _MAX_CHAINED = 20
 _NATIVE_REFUSAL = re.compile(r"std::bad_alloc\s*$|DefaultCPUAllocator: (can't allocate|not enough) memory")
 _REQUEST = re.compile(r"allocate (\d{1,20}\.?\d{0,6}) (bytes|[KMGTPE]iB)")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+_SHORTAGE_NUMBERS = {errno.EMFILE: "descriptors", errno.ENOSPC: "space", errno.EDQUOT: "space"}
+_TORCH_SHM = re.compile(r"</torch_\w+>: No space left on device")
+_SHORTAGE_WORDS = (
+    ("descriptors", re.compile(r"Too many open files(?! in system)")),
+    ("space", re.compile(r"No space left on device|database or disk is full|requested and \d+ written")),
+    ("tasks", re.compile(r"can't start new thread|Resource temporarily unavailable|[Cc]annot fork")),
+    ("shm", re.compile(r"Bus error|SIGBUS")),
+)
 
 
-def refused_allocation(error: BaseException, limited: bool) -> dict[str, object] | None:
-    """Describes the failed allocation of host memory behind this exception, if there is one."""
+def _chain(error: BaseException) -> Iterator[BaseException]:
     pending = [error]
     for _ in range(_MAX_CHAINED):
         if not pending:
             break
         error = pending.pop()
-        if _is_refusal(error) or (limited and _is_unmappable_library(error)):
-            request = _REQUEST.search(str(error)[:2000])
-            requested = int(float(request[1]) * 1024 ** _UNITS.index(request[2])) if request else None
-            return {"requested": requested, "raised_by_code": _came_from_raise(error.__traceback__)}
+        yield error
         # Not __context__: an error that was handled is not why the test failed.
         if error.__cause__ is not None:
             pending.append(error.__cause__)
         if type(error).__name__.endswith("ExceptionGroup"):
             pending.extend(getattr(error, "exceptions", ()))
+
+
+def refused_allocation(failure: BaseException, limited: bool) -> dict[str, object] | None:
+    """Describes the failed allocation of host memory behind this exception, if there is one."""
+    for error in _chain(failure):
+        if _is_refusal(error) or (limited and _is_unmappable_library(error)):
+            request = _REQUEST.search(str(error)[:2000])
+            requested = int(float(request[1]) * 1024 ** _UNITS.index(request[2])) if request else None
+            return {"requested": requested, "raised_by_code": _came_from_raise(error.__traceback__)}
+    return None
+
+
+def shortage(failure: BaseException) -> tuple[str, bool, str] | None:
+    """What it says ran out, whether that is the kernel's own word, and the file that it concerns."""
+    for error in _chain(failure):
+        if isinstance(error, OSError) and error.errno in _SHORTAGE_NUMBERS:
+            file = error.filename2 or error.filename
+            from_kernel = not _came_from_raise(error.__traceback__)
+            return _SHORTAGE_NUMBERS[error.errno], from_kernel, file if isinstance(file, str) else ""
+        output = vars(error).get("stderr")  # a failed child's
+        words = str(error)[:4000] + (str(output[-2000:]) if isinstance(output, (str, bytes)) else "")
+        if _TORCH_SHM.search(words):
+            return "space", True, SHM
+        for resource, pattern in _SHORTAGE_WORDS:
+            if pattern.search(words):
+                return resource, words == "can't start new thread", ""
     return None
 
 

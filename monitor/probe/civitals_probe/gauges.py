@@ -1,9 +1,10 @@
-"""Reads this process's memory and CPU time at a boundary."""
+"""Reads what this process holds at a boundary: memory, threads and descriptors, and its CPU time."""
 
 from __future__ import annotations
 
+import errno
 import re
-from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RUSAGE_CHILDREN, getrlimit, getrusage
+from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RUSAGE_CHILDREN, getrlimit, getrusage
 
 from . import libc
 from .system import KeptFile, Real, read_file
@@ -11,17 +12,18 @@ from .system import KeptFile, Real, read_file
 MIB = 1 << 20
 NO_LIMITS = (RLIM_INFINITY, RLIM_INFINITY)
 _LEVEL_KILOBYTES = 256  # the kernel's counters are no more exact than this
+_HEAP_BUDGET, _HEAP_CPU_SHARE = 0.1, 0.01  # seconds saved up for asking malloc, and how fast
 _STATUS = re.compile(
-    rb"VmSize:\s*(\d+).*?VmHWM:\s*(\d+).*?RssAnon:\s*(\d+) kB\nRssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\n"
-    rb"VmData:\s*(\d+).*?VmSwap:\s*(\d+)",
-    re.DOTALL,
+    rb"VmPeak:\s*(\d+) kB\nVmSize:\s*(\d+) kB\n.*\n.*\nVmHWM:\s*(\d+) kB\n.*\nRssAnon:\s*(\d+) kB\n"
+    rb"RssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\nVmData:\s*(\d+) kB\n(?:.*\n){4,5}?VmSwap:\s*(\d+) kB\n"
+    rb"(?:.*\n)*?Threads:\s*(\d+)"
 )
 _RESERVED = re.compile(rb"^(\w+)-(\w+) ---p 0+ 00:00 ", re.MULTILINE)
 
 
 def _parse(status: bytes) -> tuple[bytes, ...]:
-    """Kilobytes, in the order of `_STATUS`."""
-    found = _STATUS.search(status, status.find(b"VmSize"))
+    """Kilobytes, and lastly a count, in the order of `_STATUS`."""
+    found = _STATUS.match(status, status.find(b"VmPeak"))
     if found is None:
         raise OSError("no memory figures in /proc/self/status")
     return found.groups()
@@ -31,32 +33,38 @@ class Gauges:
     """For one process: a forked child needs its own, or it would read its parent."""
 
     def __init__(self, may_reset_peak: bool) -> None:
+        self.limited = raw_limits() != NO_LIMITS
+        self.memory = self.threads = 0  # at the last reading
         self._may_reset_peak = may_reset_peak
         self._status = KeptFile("/proc/self/status", Real.READ, tag=58)
         self._load = KeptFile("/proc/loadavg", Real.READ, tag=59)
+        self._descriptors = KeptFile("/proc/self/fd", Real.READ, tag=55)
         self._peak_is_level = False
         self._reserved = self._reserved_at = 0
         self._heap = 0, 0
         self._kept = 0
         self._kept_at_memory = 0
-        self._kept_next_read = 0.0
+        self._heap_budget, self._heap_cost, self._cpu = _HEAP_BUDGET, 0.0, 0.0
 
     def read(self) -> str:
         """A `model.marks.Reading` in JSON."""
         try:
-            virtual, peak, anonymous, mapped, shared, data, swapped = map(int, _parse(self._status.read()))
+            widest, virtual, peak, anonymous, mapped, shared, data, swapped, self.threads = map(
+                int, _parse(self._status.read())
+            )
             last_pid = int(self._load.read().rpartition(b" ")[2])
         except OSError:
             self._peak_is_level = False
             return "null"
         self._peak_is_level = peak - (anonymous + mapped + shared) < _LEVEL_KILOBYTES
-        memory = (anonymous + shared + swapped) << 10
+        self.memory = memory = (anonymous + shared + swapped) << 10
         children = getrusage(RUSAGE_CHILDREN)
-        cpu, children_cpu = int(Real.cpu() * 1e6), int((children.ru_utime + children.ru_stime) * 1e6)
-        kept = self._kept_by_malloc(memory)
+        cpu, children_cpu = Real.cpu(), int((children.ru_utime + children.ru_stime) * 1e6)
+        kept = self._kept_by_malloc(memory, cpu)
         reserved = self._reserved_address_space((virtual - data) << 10)
         return (
-            f"[{memory},{virtual << 10},{reserved},{mapped << 10},{peak << 10},{kept},{cpu},{children_cpu},{last_pid}]"
+            f"[{memory},{virtual << 10},{reserved},{mapped << 10},{peak << 10},{kept},{int(cpu * 1e6)},"
+            f"{children_cpu},{last_pid},{self.threads},{self._open_descriptors()},{widest << 10}]"
         )
 
     def reset_peak(self) -> bool:
@@ -73,9 +81,16 @@ class Gauges:
             return False
         return True
 
+    def _open_descriptors(self) -> int | str:
+        try:
+            # Linux 6.2 gives the count as the folder's size. Listing it takes a descriptor of its own.
+            return Real.fstat(self._descriptors.descriptor()).st_size or len(Real.listdir("/proc/self/fd")) - 1
+        except OSError as error:
+            return getrlimit(RLIMIT_NOFILE)[0] if error.errno == errno.EMFILE else "null"
+
     def _reserved_address_space(self, not_data: int) -> int:
         """Each thread's malloc arena reserves 64 MiB for good. That matters only under `ulimit -v`."""
-        if abs(not_data - self._reserved_at) >= MIB and getrlimit(RLIMIT_AS)[0] != RLIM_INFINITY:
+        if self.limited and abs(not_data - self._reserved_at) >= MIB and getrlimit(RLIMIT_AS)[0] != RLIM_INFINITY:
             try:
                 spans = _RESERVED.findall(read_file("/proc/self/maps"))
             except (OSError, MemoryError):
@@ -84,21 +99,23 @@ class Gauges:
             self._reserved_at = not_data
         return self._reserved
 
-    def _kept_by_malloc(self, memory: int) -> int:
+    def _kept_by_malloc(self, memory: int, cpu: float) -> int:
         """Asking walks malloc's free lists, so ask only when the answer may have changed.
 
-        A large pool can be used up without memory moving at all; that is checked within 1% of the time.
+        A pool can be used up without memory moving at all. That is checked as often as the time allows.
         """
-        moved = abs(memory - self._kept_at_memory) >= MIB
-        if moved or (self._kept >= 8 * MIB and Real.now() >= self._kept_next_read):
-            started = Real.now()
+        self._heap_budget = min(_HEAP_BUDGET, self._heap_budget + (cpu - self._cpu) * _HEAP_CPU_SHARE)
+        worked, self._cpu = cpu - self._cpu, cpu
+        affordable = self._heap_budget > 0 or self._heap_cost < worked * 2 * _HEAP_CPU_SHARE
+        if abs(memory - self._kept_at_memory) >= MIB or (self._kept >= 2 * MIB and affordable):
             used, free = libc.heap_bytes()
             # Free heap need not be resident, so it only explains a change that the heap in use doesn't.
             unexplained, freed = (memory - self._kept_at_memory) - (used - self._heap[0]), free - self._heap[1]
             change = max(min(0, freed), min(unexplained, max(0, freed)))
             self._kept = max(0, min(self._kept + change, free))
             self._heap, self._kept_at_memory = (used, free), memory
-            self._kept_next_read = started + 100 * (Real.now() - started)
+            self._heap_cost = Real.cpu() - cpu
+            self._heap_budget = max(-_HEAP_BUDGET, self._heap_budget - self._heap_cost)
         return self._kept
 
 
@@ -109,7 +126,7 @@ def raw_limits() -> tuple[int, int]:
 def address_space_limit() -> tuple[str, int, int] | None:
     """The tighter of `ulimit -v` and `ulimit -d`, and how much of the address space it exempts."""
     try:
-        virtual, _, _, _, _, data, _ = (int(each) << 10 for each in _parse(read_file("/proc/self/status")))
+        _, virtual, _, _, _, _, data, _, _ = (int(each) << 10 for each in _parse(read_file("/proc/self/status")))
     except OSError:
         return None
     limits = [

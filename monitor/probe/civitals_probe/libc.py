@@ -1,11 +1,12 @@
-"""The two C library calls that Python doesn't wrap. Each does nothing where it is missing."""
+"""The C library calls that Python doesn't wrap. Each does nothing where it is missing."""
 
 from __future__ import annotations
 
 PR_SET_PTRACER = 0x59616D61
+FALLOC_FL_KEEP_SIZE = 1
 _HBLKHD, _UORDBLKS, _FORDBLKS = 4, 7, 8  # indices in `struct mallinfo2`
 
-_mallinfo2 = _prctl = None
+_mallinfo2 = _prctl = _fallocate = None
 try:
     import ctypes
 
@@ -15,6 +16,8 @@ try:
     _library = ctypes.PyDLL(None)  # a handle of our own, so that setting prototypes affects nobody
     _prctl = _library.prctl
     _prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+    _fallocate = _library.fallocate
+    _fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long)
     _mallinfo2 = _library.mallinfo2  # glibc 2.33
     _mallinfo2.restype = _MallocInfo
 except Exception:
@@ -33,3 +36,9 @@ def allow_tracing_by(pid: int) -> None:
     """Lets that process's children read our stacks under Yama. A forked child has to ask again."""
     if _prctl and pid:
         _prctl(PR_SET_PTRACER, pid, 0, 0, 0)
+
+
+def reserve_disk(descriptor: int, offset: int, size: int) -> None:
+    """Sets blocks aside for later appends. The file's size stays as it is."""
+    if _fallocate:
+        _fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, size)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 
+from . import libc
 from .system import KeptFile, Real, read_file
 
 FORMAT = 1
 MAX_UNWRITTEN_BYTES = 1 << 20
 MAX_ANCESTORS = 32
+_RESERVE_BYTES = 64 << 10  # so that the marks which explain a full disk can be written to it
 
 
 class MarkFile:
     def __init__(self, folder: str) -> None:
         self.stem = os.path.join(folder, f"{Real.getpid()}-{os.urandom(4).hex()}")
         self._unwritten = b""
+        self._until_next_reserve = 0
         self._file = KeptFile(self.stem + ".marks", Real.APPEND, tag=57)
         os.fchmod(self._file.descriptor(), 0o644)  # for a daemon of another user; the folder above is private
 
@@ -23,14 +26,19 @@ class MarkFile:
         if len(data) < MAX_UNWRITTEN_BYTES:
             data += line.encode()
         try:
-            data = data[Real.write(self._file.descriptor(), data) :]
+            descriptor = self._file.descriptor()
+            self._until_next_reserve -= len(data)
+            if self._until_next_reserve < 0:
+                self._until_next_reserve = _RESERVE_BYTES // 4
+                libc.reserve_disk(descriptor, Real.fstat(descriptor).st_size, _RESERVE_BYTES)
+            data = data[Real.write(descriptor, data) :]
         except OSError:
             pass  # a full disk, say: try again with the next mark
         self._unwritten = data
 
     def forget_unwritten(self) -> None:
         """In a forked child: the parent will write them."""
-        self._unwritten = b""
+        self._unwritten, self._until_next_reserve = b"", 0
 
 
 def header() -> dict[str, object]:

@@ -7,12 +7,15 @@ import os
 import re
 from typing import Any, Callable, Generator, TypeVar, cast
 
+from .project import project_settings
 from .recorder import Recorder
 from .system import text
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Wrapper = Generator[None, Any, None]
 _LONGEST_TIME_LIMIT = 1e9
+_LONG_PHASE = 0.02  # beside which two more readings cost next to nothing
+_MUCH_OUTPUT = 16 << 10
 _GENERATED_FIXTURE = re.compile(r"^_(?:unittest|xunit)_(\w+?)_fixture_(.*)")
 _FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
@@ -46,6 +49,10 @@ class SessionHooks:
         self._recorder = recorder
         self._finished = False
         self._time_limit: float | None = None
+        self._reporters = "pytest"
+        self._captured = 0
+        self._shared_fixtures: set[str] = set()
+        self._in_use: set[str] = set()
         recorder.measured_mark("session")
 
     @_safely
@@ -53,6 +60,9 @@ class SessionHooks:
         if hasattr(session.config, "workerinput"):
             self._recorder.mark("named", name=text(os.environ["PYTEST_XDIST_WORKER"], 200))
         self._recorder.credit_new_threads("harness", "conftest.py and plugins")
+        settings = project_settings(session.config.rootpath)
+        if settings:
+            self._recorder.mark("settings", **settings)
 
     @hook(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> _Wrapper:
@@ -77,6 +87,7 @@ class SessionHooks:
     @_safely
     def pytest_collection_finish(self, session: Any) -> None:
         self._recorder.mark("plan", tests=len(session.items))
+        self._reporters = _reporters(session.config.hook)
 
     @hook(optionalhook=True, tryfirst=True)
     @_safely
@@ -94,8 +105,15 @@ class SessionHooks:
     @_safely
     def _start_test(self, item: Any) -> None:
         self._recorder.start_test(item.nodeid, self._time_limit)
+        if self._shared_fixtures:
+            self._note_use(self._shared_fixtures.intersection(getattr(item, "fixturenames", ())))
         if self._recorder.forked and not item.config.pluginmanager.has_plugin(_ForkedHooks.NAME):
             item.config.pluginmanager.register(_ForkedHooks(self), _ForkedHooks.NAME)
+
+    def _note_use(self, fixtures: set[str]) -> None:
+        if fixtures != self._in_use:
+            self._in_use = fixtures
+            self._recorder.mark("uses", fixtures=sorted(map(_readable, fixtures))[:200])
 
     @hook(tryfirst=True)
     @_safely
@@ -107,6 +125,13 @@ class SessionHooks:
     def pytest_runtest_teardown(self) -> None:
         self._recorder.start_phase("teardown")
 
+    @hook(tryfirst=True)
+    @_safely
+    def pytest_runtest_makereport(self, call: Any) -> None:
+        """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
+        if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
+            self._recorder.begin_aside("report", self._reporters)
+
     @hook(tryfirst=True)  # for real failures only, and before pdb
     @_safely
     def pytest_exception_interact(self, call: Any) -> None:
@@ -114,9 +139,20 @@ class SessionHooks:
             self._recorder.set_outcome("failed")
             self._recorder.failed_with(call.excinfo.value)
 
+    @hook(tryfirst=True)
+    @_safely
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        """With no descriptors or disk left, pytest may not get as far as reporting the test's error."""
+        self._recorder.set_outcome("failed")
+        self._recorder.failed_with(excinfo.value)
+
+    @hook(trylast=True)
     @_safely
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self._recorder.in_test:
+            self._recorder.end_aside("report")
+            if report.sections:  # each report has those of the phases before it too
+                self._captured = sum(len(content) for _, content in report.sections)
             # Subtests report before their test does, so the last word on skipping is the test's.
             if report.outcome != "passed" or report.when == "call":
                 self._recorder.set_outcome(report.outcome if report.outcome in ("passed", "skipped") else "failed")
@@ -129,8 +165,8 @@ class SessionHooks:
     @hook(trylast=True)  # only now has pytest let go of the test's fixture values
     @_safely
     def pytest_runtest_logfinish(self) -> None:
-        self._time_limit = None
-        self._recorder.end_test()
+        captured, self._captured, self._time_limit = self._captured, 0, None
+        self._recorder.end_test(captured if captured >= _MUCH_OUTPUT else 0)
 
     @hook(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:
@@ -140,12 +176,21 @@ class SessionHooks:
         outcome = yield
         if shared:
             self._end_fixture(fixturedef, outcome)
+        elif fixturedef.argname == "tmp_path":
+            self._note_folder(outcome)
+
+    @_safely
+    def _note_folder(self, outcome: Any) -> None:
+        if not outcome.excinfo:
+            self._recorder.space.give_folder(os.fspath(outcome.get_result()))
 
     @_safely
     def _start_fixture(self, fixturedef: Any) -> None:
         # Finalizers run last in, first out, so this one and the next enclose the fixture's own.
         fixturedef.addfinalizer(functools.partial(self._mark_fixture, "fixture_done", fixturedef))
         self._recorder.credit_threads_to_test()
+        self._shared_fixtures.add(fixturedef.argname)
+        self._note_use(self._in_use | {fixturedef.argname})
         self._recorder.measured_mark("fixture", name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
@@ -156,7 +201,9 @@ class SessionHooks:
 
     @_safely
     def _mark_fixture(self, kind: str, fixturedef: Any) -> None:
-        self._recorder.mark(kind, name=_name_of(fixturedef), scope=fixturedef.scope)
+        # The reading parts what the test has kept from what the fixture is about to free.
+        mark = self._recorder.measured_mark if kind == "fixture_teardown" else self._recorder.mark
+        mark(kind, name=_name_of(fixturedef), scope=fixturedef.scope)
 
     @_safely
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
@@ -194,5 +241,17 @@ def _is_path(node_id: str) -> bool:
 
 
 def _name_of(fixturedef: Any) -> str:
+    return _readable(fixturedef.argname)
+
+
+def _readable(fixture: str) -> str:
     """pytest turns `setUpClass` and its like into fixtures with names that nobody would recognise."""
-    return text(_GENERATED_FIXTURE.sub(r"\2.\1", fixturedef.argname))
+    return text(_GENERATED_FIXTURE.sub(r"\2.\1", fixture))
+
+
+def _reporters(hooks: Any) -> str:
+    """The plugins, other than pytest's own, that are given each test's report."""
+    calls = (*hooks.pytest_runtest_makereport.get_hookimpls(), *hooks.pytest_runtest_logreport.get_hookimpls())
+    modules = (str(getattr(each.function, "__module__", "")) for each in calls)
+    names = {"conftest.py" if each.endswith("conftest") else each.partition(".")[0] for each in modules}
+    return text(", ".join(sorted(names - {"_pytest", "xdist", "civitals", "civitals_probe", ""})) or "pytest", 300)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from threading import Thread
+import sys
+from resource import RLIMIT_NOFILE, RLIMIT_NPROC, getrlimit
 
 from . import exceptions, libc
 from .gauges import NO_LIMITS, Gauges, address_space_limit, raw_limits
+from .imports import FirstImports
 from .mark_file import MarkFile, header
+from .space import Space
 from .system import Real, text
+from .threads import Threads
 
-MAX_THREADS = 50
 _BACK_TO_BACK = 0.001  # a test that starts this soon after the last one shares its reading
+_GROWING = 16 << 10  # bytes a test, on average; pytest's own reports take about a quarter of that
 
 
 class Recorder:
@@ -21,6 +25,8 @@ class Recorder:
         self.silenced = False
         self.forked = False
         self.in_test = False
+        self.growing = True  # whether recent tests have each left memory behind
+        self.space = Space()
         self._file = MarkFile(folder)
         self._may_reset_peak = not os.environ.get("CIVITALS_NO_PEAK_RESET")
         self._gauges = Gauges(self._may_reset_peak)
@@ -29,11 +35,14 @@ class Recorder:
         self._limits = NO_LIMITS
         self._outcome = "passed"
         self._test = ""
-        self._tests_with_threads: list[str] = []
-        self._thread_starters: dict[tuple[int, int | None], tuple[str, str]] = {}
+        self._threads = Threads()
+        self._aside: str | None = None
+        self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
         self.mark("header", **header(), **self._offer_stack_dumps())
         os.register_at_fork(after_in_child=self._after_fork)
+        imports = FirstImports(lambda name: self.begin_aside("import", text(name)), lambda: self.end_aside("import"))
+        sys.meta_path.insert(0, imports)
 
     def _offer_stack_dumps(self) -> dict[str, object]:
         """For where py-spy is not allowed. The sender checks the descriptor before it signals."""
@@ -55,25 +64,44 @@ class Recorder:
         self.silenced = self.silenced or self.in_test  # a test's child is part of that test
         self._file.forget_unwritten()
         self._gauges, self._last_test_ended = Gauges(self._may_reset_peak), 0.0
+        if not self.silenced:
+            self._threads = Threads()
+            self.space.start_counting()
         libc.allow_tracing_by(self._tracer)
 
     def mark(self, kind: str, **fields: object) -> None:
         self._file.write(Real.encode({"k": kind, "t": Real.now(), **fields}) + "\n")
 
     def measured_mark(self, kind: str, **fields: object) -> None:
+        self._gauges.limited = raw_limits() != NO_LIMITS
+        reading = self._read()
         rest = Real.encode({"k": kind, "t": Real.now(), **fields})[:-1]
-        self._file.write(f'{rest},"r":{self._gauges.read()}}}\n')
+        self._file.write(f'{rest},"r":{reading}}}\n')
+
+    def _read(self) -> str:
+        """A boundary's reading. What changes more rarely goes before it, in marks of its own."""
+        reading = self._gauges.read()
+        if self._threads.watched:
+            self._mark_if("thread_faults", self._threads.faults(self._gauges.memory))
+        self._mark_if("space", self.space.change())
+        return reading
+
+    def _mark_if(self, kind: str, fields: dict[str, object] | None) -> None:
+        if fields:
+            self.mark(kind, **fields)
 
     # Every test pays for the next three, so they spell their JSON out.
 
     def start_test(self, test_id: str, time_limit: float | None) -> None:
-        self.end_test()
+        if self.in_test:
+            self.end_test()
         self.in_test, self._outcome, self._test = True, "passed", text(test_id)
         if raw_limits() != self._limits:  # in advance: once it is reached, pytest itself may not survive
             self._limits = raw_limits()
+            self._gauges.limited = self._limits != NO_LIMITS
             self.mark("limit", limit=address_space_limit())
-        now = Real.now()
-        reading = self._last_reading if now - self._last_test_ended < _BACK_TO_BACK else self._gauges.read()
+        reading = self._last_reading if Real.now() - self._last_test_ended < _BACK_TO_BACK else self._read()
+        now, self._memory_at_start = Real.now(), self._gauges.memory
         extras = ',"reset":true' if self._gauges.reset_peak() else ',"reset":false'
         if self.forked:
             extras += f',"pid":{Real.getpid()}'
@@ -82,15 +110,36 @@ class Recorder:
         self._file.write(f'{{"k":"test","t":{now:.6f},"id":{Real.quote(self._test)},"r":{reading}{extras}}}\n')
 
     def start_phase(self, phase: str) -> None:
+        if self._aside:
+            self.end_aside("report")
         self._file.write(f'{{"k":"{phase}","t":{Real.now():.6f}}}\n')
 
-    def end_test(self) -> None:
+    def end_test(self, captured: int = 0) -> None:
         if self.in_test:
-            self.in_test = False
+            self.in_test, self._aside = False, None
+            self._last_reading = reading = self._read()
             self._last_test_ended = now = Real.now()
-            self._last_reading = reading = self._gauges.read()
-            self._file.write(f'{{"k":"end","t":{now:.6f},"outcome":"{self._outcome}","r":{reading}}}\n')
-            self.credit_threads_to_test()
+            extras = f',"captured":{captured}' if captured else ""
+            self._file.write(f'{{"k":"end","t":{now:.6f},"outcome":"{self._outcome}","r":{reading}{extras}}}\n')
+            growth = min(self._gauges.memory - self._memory_at_start, 32 * _GROWING)
+            self._trend = max(0.0, self._trend + (growth - self._trend) / 8)
+            self.growing = self._trend >= _GROWING
+            self.space.end_test()
+            if self._gauges.threads != 1 or self._threads.any_known:
+                self.credit_threads_to_test()
+
+    def begin_aside(self, what: str, name: str) -> bool:
+        """Work in the middle of a test that is not the test's own."""
+        if self.silenced or self._aside or not self.in_test:
+            return False
+        self._aside = what
+        self.measured_mark("aside", what=what, name=name)
+        return True
+
+    def end_aside(self, what: str) -> None:
+        if self._aside == what and not self.silenced:
+            self._aside = None
+            self.measured_mark("aside_end")
 
     def set_outcome(self, outcome: str) -> None:
         if self._outcome != "failed":
@@ -102,6 +151,22 @@ class Recorder:
             self.measured_mark("refused", **refusal, limit=address_space_limit())
         elif exceptions.is_pytest_timeout(error):
             self.mark("timed_out", frames=exceptions.frames(error))
+        else:
+            shortage = exceptions.shortage(error)
+            if shortage:
+                self._ran_short(*shortage)
+
+    def _ran_short(self, resource: str, from_kernel: bool, file: str) -> None:
+        mount = self.space.watch(file) if file and resource == "space" else ""
+        self._mark_if("space", self.space.change(always=True))
+        limit = getrlimit(RLIMIT_NOFILE if resource == "descriptors" else RLIMIT_NPROC)[0]
+        self.measured_mark(
+            "short",
+            resource=resource,
+            from_kernel=from_kernel,
+            mount=text(mount, 300),
+            rlimit=limit if limit >= 0 else None,
+        )
 
     def interrupted_by(self, error: BaseException) -> None:
         self.mark("interrupted", frames=exceptions.frames(error))
@@ -112,27 +177,11 @@ class Recorder:
         self.credit_new_threads("test", self._test)
 
     def credit_new_threads(self, owner_type: str, owner: str) -> None:
-        """Remembers who started each thread, in case one keeps the process from exiting."""
-        threads = Real.threads()[1:]  # the main thread comes first
-        if threads or self._thread_starters:
-            known = self._thread_starters
-            self._thread_starters = {key: known.get(key, (owner_type, owner)) for key in map(_key, threads)}
-            tests = list(dict.fromkeys(name for kind, name in self._thread_starters.values() if kind == "test"))[:3]
-            if tests != self._tests_with_threads:
-                self._tests_with_threads = tests
-                self.mark("threads", left_by=tests)
+        if self._threads.credit_new(owner_type, owner):
+            self.mark("threads", left_by=self._threads.left_by)
+            self._mark_if("thread_faults", self._threads.faults(self._gauges.memory, always=True))
 
     def end_session(self, status: int | None) -> None:
         self.set_outcome("unfinished")  # a test that is still open was cut short
         self.end_test()
-        threads = [
-            (thread.ident or 0, text(thread.name, 200), *self._thread_starters[_key(thread)])
-            for thread in Real.threads()
-            if not thread.daemon and _key(thread) in self._thread_starters
-        ]
-        self.measured_mark("exit", status=status, threads=threads[:MAX_THREADS])
-
-
-def _key(thread: Thread) -> tuple[int, int | None]:
-    """Holding the thread itself would keep its objects alive, and `ident` is soon reused."""
-    return id(thread), getattr(thread, "native_id", None)
+        self.measured_mark("exit", status=status, threads=self._threads.awaited_at_exit())

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 import time
+from typing import Any
 
 _F_SETSIG, _F_GETSIG = 10, 11
 
@@ -24,6 +25,12 @@ class Real:
     close = staticmethod(os.close)
     fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
+    fstat = staticmethod(os.fstat)
+    statvfs = staticmethod(os.statvfs)
+    listdir = staticmethod(os.listdir)
+    scandir: Any = staticmethod(os.scandir)
+    locate: Any = staticmethod(os.path.realpath)
+    thread_id = staticmethod(threading.get_ident)
     threads = staticmethod(threading.enumerate)
     encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)
     quote = staticmethod(json.encoder.encode_basestring_ascii)

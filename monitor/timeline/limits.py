@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from civitals.monitor.model import units
 from civitals.monitor.timeline.processes import Process, Snapshot, is_within, memory_of
 
 
@@ -13,6 +14,9 @@ class Limit(NamedTuple):
     used: int
     kernel: int = 0
     shared: int = 0
+
+    def __str__(self) -> str:
+        return f"the {units.size(self.size)} limit" if self.cgroup else f"the machine's {units.size(self.size)}"
 
     @property
     def headroom(self) -> int:
@@ -26,10 +30,12 @@ class Limit(NamedTuple):
         mapped = (reading.shared for process, reading in snapshot.processes.items() if self.covers(process))
         return max(0, self.shared - max(mapped, default=0))
 
+    def inside(self, snapshot: Snapshot) -> int:
+        return memory_of(reading for process, reading in snapshot.processes.items() if self.covers(process))
+
     def outside(self, snapshot: Snapshot) -> int:
         """What other jobs' processes hold of it."""
-        inside = memory_of(reading for process, reading in snapshot.processes.items() if self.covers(process))
-        return max(0, self.used - self.kernel - self.in_files(snapshot) - inside)
+        return max(0, self.used - self.kernel - self.in_files(snapshot) - self.inside(snapshot))
 
 
 def limits_in(snapshot: Snapshot) -> dict[str | None, Limit]:
@@ -44,9 +50,12 @@ def limits_in(snapshot: Snapshot) -> dict[str | None, Limit]:
     return limits
 
 
+def limits_over(snapshot: Snapshot) -> list[Limit]:
+    return [each for each in limits_in(snapshot).values() if any(map(each.covers, snapshot.processes))]
+
+
 def tightest_limit(snapshot: Snapshot) -> Limit | None:
-    over_the_job = (each for each in limits_in(snapshot).values() if any(map(each.covers, snapshot.processes)))
-    return min(over_the_job, key=lambda limit: limit.headroom, default=None)
+    return min(limits_over(snapshot), key=lambda limit: limit.headroom, default=None)
 
 
 def readings_of(cgroup: str | None, snapshots: list[Snapshot]) -> list[tuple[Limit, Snapshot]]:

@@ -1,0 +1,116 @@
+"""What to do about a split of a limit, with the recording's own figures."""
+
+from itertools import accumulate
+
+from civitals.monitor.diagnosis.resources import DESCRIPTORS, MEMORY, SHM, TASKS, Resource
+from civitals.monitor.diagnosis.scene import Scene
+from civitals.monitor.diagnosis.shares import ARENAS, KEPT_BY_MALLOC, UNEXPLAINED, Holding
+from civitals.monitor.model.units import count
+from civitals.monitor.timeline.worker import Worker
+
+SPREAD = "No one test stands out: look for an autouse fixture, a cache or a plugin that grows with each."
+_RAISE = {
+    DESCRIPTORS: "raise `ulimit -n`",
+    TASKS: "raise the limit (TasksMax, --pids-limit or `ulimit -u`)",
+    SHM: "enlarge /dev/shm (Docker's --shm-size)",
+}
+
+
+def advice(scene: Scene) -> str:
+    """A victim that would fit alone is best helped by giving it the room."""
+    split = scene.split
+    share, other = split.leading, split.runner_up
+    fits_alone = split.shares[share] + split.shares.get("harness", 0) < (split.limit or 0)
+    both = share == "test" and other not in (None, UNEXPLAINED, "harness") and fits_alone
+    return " ".join(_about(scene, each) for each in ([other, share] if other and both else [share]))
+
+
+def _about(scene: Scene, share: str) -> str:
+    split, resource = scene.split, scene.resource
+    holders = split.holders(share)
+    if not holders:
+        return "Compare the heaviest tests with the limit, and check what else runs here."
+    top, amount = split.largest_of(share), resource.show(holders[0].amount or 0)
+    match share:
+        case "test":
+            room = resource.show(max(0, (split.limit or split.total) - split.total + split.shares["test"]))
+            return f"Bring this test well under the {room} that it had, or {_raise(resource)}."
+        case "leak" if split.is_spread("leak"):
+            return SPREAD
+        case "leak" if top.in_files:
+            return SHM.remedy.format(amount=amount, holder=top.name)
+        case "leak" if top.failed and resource.remedy == MEMORY.remedy:
+            return f"Fix {top.name} first: it failed, and its traceback keeps its variables, {amount}, alive."
+        case "leak":
+            return resource.remedy.format(amount=amount, holder=top.name)
+        case "fixture":
+            return _about_fixture(scene, top, amount)
+        case "background":
+            what = f"its child {top.process}" if top.process else "the threads that it starts"
+            return f"Make {top.name} stop {what} before it ends."
+        case "harness":
+            return _about_harness(top, amount, resource)
+        case "parallelism":
+            return _about_workers(scene)
+        case "neighbour" if resource is MEMORY:
+            return f"Find the other job or leftover process that holds {amount}, and give each job a limit of its own."
+        case "neighbour":
+            return f"Clear out the {amount} that are not this job's, or {_raise(resource)}."
+    if top.name == KEPT_BY_MALLOC:
+        return "Run the victim alone. If it passes, malloc's heap was fragmented: try MALLOC_MMAP_THRESHOLD_=65536."
+    return f"Start with {top.name}."
+
+
+def _raise(resource: Resource) -> str:
+    return _RAISE.get(resource, "raise the limit")
+
+
+def _about_fixture(scene: Scene, top: Holding, amount: str) -> str:
+    span, worker = top.span, scene.worker
+    assert span and worker
+    facts = f"{span.scope} scope, {amount}"
+    if span.released is not None and span.released < scene.t and not span.failed:
+        return f"Make the teardown of fixture `{top.name}` ({facts}) release what it set up: it has run, and didn't."
+    since = worker.fixtures.unused_since(span.name, scene.t)
+    if since is None or span.failed:
+        return f"Shrink fixture `{top.name}` ({facts}), or {_raise(scene.resource)}."
+    users = worker.attempts_before(since)[-2:-1]  # the last one is the first that didn't use it
+    last = f", last used by {users[0].name}" if users else ""
+    return f"Narrow fixture `{top.name}` ({facts}{last}), so that it is freed after the tests that use it."
+
+
+def _about_harness(top: Holding, amount: str, resource: Resource) -> str:
+    role = top.span.role if top.span else ""
+    if top.name == ARENAS:
+        return "Set MALLOC_ARENA_MAX=1: malloc reserves 64 MiB for each thread, and `ulimit -v` counts it."
+    if top.name == KEPT_BY_MALLOC:
+        return f"malloc keeps {amount} that tests have freed: try MALLOC_MMAP_THRESHOLD_=65536, or {_raise(resource)}."
+    if role == "report":
+        return f"Turn off or trim the {top.name} ({amount}): logs and attachments are the usual bulk."
+    if role == "output":
+        return f"pytest keeps {amount} of {top.name} until the end: print or log less, or raise --log-level."
+    return f"Reduce the {amount} taken outside any test by {top.name}, or {_raise(resource)}."
+
+
+def _about_workers(scene: Scene) -> str:
+    split, show = scene.split, scene.resource.show
+    siblings = {each.worker: each.amount for each in split.holdings if each.worker}
+    own = sum(each.amount for each in split.holdings if each.span)
+    rest, limit = split.total - own - sum(siblings.values()), split.limit or split.total
+    sizes = {**siblings, scene.worker: own} if scene.worker else siblings
+    needs = sorted((max(now, _peak(worker, scene)) for worker, now in sizes.items()), reverse=True)
+    fit = min(len(needs) - 1, sum(rest + total <= limit for total in accumulate(needs)))
+    need = f"need {'at least ' * (scene.resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
+    if show(rest + sum(needs)) == show(limit):
+        need = f"need more than the {show(limit)} there is"
+    if not fit:
+        return f"{count(len(needs), 'worker')} {need}, and the largest doesn't fit alone: {_raise(scene.resource)}."
+    return (
+        f"{count(len(needs), 'worker')} {need}; {fit} {'fits' if fit == 1 else 'fit'}, at the size seen so far. "
+        f"Run with -n {fit}, keep the heavy tests on one worker (xdist's loadgroup), or {_raise(scene.resource)}."
+    )
+
+
+def _peak(worker: Worker, scene: Scene) -> int:
+    attempts = worker.attempts_before(scene.t) if scene.resource is MEMORY else []
+    return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)

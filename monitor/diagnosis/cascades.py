@@ -1,0 +1,37 @@
+"""One culprit with many victims is one finding, at the first of them."""
+
+from civitals.monitor.model.report import Finding
+from civitals.monitor.model.units import count
+
+
+def merge_cascades(findings: list[Finding]) -> list[Finding]:
+    stories: list[tuple[Finding, set[str | None]]] = []
+    for finding in findings:
+        victims = next((victims for first, victims in stories if _continues(finding, first)), None)
+        if victims is None:
+            stories.append((finding, {finding.victim}))
+        else:
+            victims.add(finding.victim)
+    for first, victims in stories:
+        if len(victims) > 1:
+            first.evidence.append(f"{count(len(victims) - 1, 'later test')} failed the same way")
+    return [first for first, _ in stories]
+
+
+def _continues(later: Finding, first: Finding) -> bool:
+    by_resource = later.kind in ("exhausted", "leak", "near_limit")  # their cause is not a share
+    if (later.kind, later.severity) != (first.kind, first.severity) or (by_resource and later.cause != first.cause):
+        return False
+    if later.unit not in ("bytes", "count") or not later.shares or not first.shares:
+        return (later.cause, later.victim) == (first.cause, first.victim)
+    if [each.name for each in later.contributors[:1]] == [each.name for each in first.contributors[:1]]:
+        return True
+    # Two large shares can trade places from one victim to the next.
+    theirs, ours = (
+        next(iter(each.shares)) if by_resource or each.cause == "unknown" else each.cause for each in (later, first)
+    )
+    return (
+        "test" not in (theirs, ours)
+        and first.shares.get(theirs, 0) >= later.shares[theirs] / 2
+        and (theirs != ours or by_resource)
+    )

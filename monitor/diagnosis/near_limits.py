@@ -1,0 +1,118 @@
+"""Warns of a step that got through, but with little memory or time to spare."""
+
+from collections.abc import Iterator
+
+from civitals.monitor.diagnosis import wording
+from civitals.monitor.diagnosis.accounting import beyond_processes, job_holdings, largest_worker, sizes_under
+from civitals.monitor.diagnosis.ledger import ledger_at
+from civitals.monitor.diagnosis.progress import slowest_tests
+from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, MEMORY
+from civitals.monitor.diagnosis.scene import Scene
+from civitals.monitor.diagnosis.shares import Split, ledger_holdings, span_holding
+from civitals.monitor.diagnosis.silencing import Silencer
+from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.units import MIB, count, duration, size
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.spans import Attempt
+from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import Worker
+
+_NEAR_MEMORY = 0.9
+_NEAR_TIME = 0.8  # time varies more from run to run
+_COMFORTABLE = 0.7
+_AN_ARENA = 32 * MIB
+
+
+def near_memory_limit(job: Job, step: Step) -> list[Finding]:
+    scenes = [
+        *_fullest_moment(job, step),
+        *(each for worker in job.workers_of(step) for each in _widest_moment(job, worker)),
+    ]
+    if not scenes:
+        return []
+    scene, limit, whose = max(scenes, key=lambda each: each[0].split.total / each[1])
+    used = scene.split.total
+    what = f"{scene.resource.name.capitalize()} reached {size(used)}, {used / limit:.0%} of {whose}."
+    finding = wording.finding("near_limit", what, scene, "memory")
+    finding.severity = "warning"
+    return [finding]
+
+
+def _fullest_moment(job: Job, step: Step) -> Iterator[tuple[Scene, int, str]]:
+    mark = step.high_water
+    if mark is None or mark.fraction < _NEAR_MEMORY:
+        return
+    limit, snapshot = mark.limit, mark.snapshot
+    sizes = sizes_under(limit, snapshot)
+    worker, t, sampled_at = largest_worker(sizes), snapshot.t, snapshot.t
+    if mark.spike:
+        worker, t, sampled_at = mark.spike[0], (mark.spike[1].call_at or mark.spike[1].start) + 1e-6, 0.0
+    holdings = job_holdings(sizes, sampled_at, worker, t)
+    holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, t)
+    if mark.spike:
+        attempt = mark.spike[1]
+        holdings.append(span_holding(attempt, mark.used - sum(each.amount for each in holdings), attempt))
+    yield Scene(job, worker, t, MEMORY, Split(holdings, mark.used)), limit.size, str(limit)
+
+
+def _widest_moment(job: Job, worker: Worker) -> Iterator[tuple[Scene, int, str]]:
+    limit, level, widest = worker.address_limit, worker.balance.level, worker.balance.widest
+    # A thread's arena briefly takes twice its size if it can, so with threads the peak says little.
+    if not (limit and level and widest and limit.name == "RLIMIT_AS") or level.reserved > _AN_ARENA:
+        return
+    (t, span), peak = widest, level.peak_virtual or 0
+    if _NEAR_MEMORY * limit.size <= peak <= limit.size:
+        t = max(span.start + 1e-6, t - 1e-6)
+        ledger, victim = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise), worker.activity_at(t).span
+        holdings = [*ledger_holdings(ledger, victim), span_holding(span, peak - ledger.total, victim)]
+        yield Scene(job, worker, t, ADDRESS_SPACE, Split(holdings, peak)), limit.size, f"the {size(limit.size)} limit"
+
+
+def near_time_limit(job: Job, step: Step) -> list[Finding]:
+    limit = step.started.time_limit
+    if not (limit and step.ended) or (took := step.ended.t - step.started.t) < _NEAR_TIME * limit:
+        return []
+    finding = _about_time(job, step.ended.t, slowest_tests(job.workers_of(step), step.ended.t))
+    finding.summary = f"The step took {duration(took)}, {took / limit:.0%} of its {duration(limit)} time limit."
+    finding.advice = f"Raise the limit to about {duration(took / _COMFORTABLE)}, or speed up its slowest parts."
+    return [finding]
+
+
+def near_test_time_limits(job: Job, step: Step, silencer: Silencer) -> list[Finding]:
+    """Those of pytest-timeout, which cover a test from its setup to its teardown."""
+    close: list[tuple[float, float, Attempt]] = [
+        (took / each.time_limit, took, each)
+        for worker in job.workers_of(step)
+        for each in worker.attempts
+        if each.time_limit
+        and each.end
+        and each.outcome == "passed"
+        and _NEAR_TIME * each.time_limit <= (took := each.end - each.start) <= each.time_limit
+        and not silencer.covers("near_limit", "time", each.name)
+    ]
+    if not close:
+        return []
+    close.sort(key=lambda each: -each[0])
+    part, took, attempt = close[0]
+    contributors = [Contributor("test", each.name, round(seconds, 3)) for _, seconds, each in close[:10]]
+    finding = _about_time(job, attempt.start, contributors)
+    finding.victim = attempt.name
+    finding.summary = f"The test took {duration(took)}, {part:.0%} of its {duration(took / part)} pytest-timeout limit."
+    finding.advice = f"Speed it up, or raise its limit to about {duration(took / _COMFORTABLE)}."
+    finding.evidence = [f"{count(len(close) - 1, 'other test')} came close too"] if close[1:] else []
+    return [finding]
+
+
+def _about_time(job: Job, t: float, contributors: list[Contributor]) -> Finding:
+    return Finding(
+        kind="near_limit",
+        cause="time",
+        severity="warning",
+        victim=None,
+        phase=None,
+        unit="seconds",
+        contributors=contributors,
+        summary="",
+        advice="",
+        at_seconds=round(t - job.started.t, 3),
+    )

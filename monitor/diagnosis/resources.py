@@ -1,0 +1,42 @@
+"""The things that a job can run out of. One accounting serves them all; this is what differs."""
+
+from typing import NamedTuple
+
+from civitals.monitor.model.report import Unit
+from civitals.monitor.model.units import MIB, count, size
+
+
+class Resource(NamedTuple):
+    name: str
+    noun: str  # of what is counted; empty for bytes
+    noise: int  # readings are not to be trusted below this
+    remedy: str  # for a leak, given {amount} and {holder}
+
+    @property
+    def unit(self) -> Unit:
+        return "count" if self.noun else "bytes"
+
+    def show(self, amount: float) -> str:
+        return count(round(amount), self.noun) if self.noun else size(amount)
+
+
+_DELETE = (
+    "Delete the {amount} that {holder} leaves behind. pytest keeps every tmp_path, "
+    'unless tmp_path_retention_policy = "failed" is set.'
+)
+_FREE = "Free the {amount} that {holder} leaves behind: look for a global, a cache or a class attribute."
+
+MEMORY = Resource("memory", "", MIB, _FREE)
+ADDRESS_SPACE = Resource("address space", "", MIB, _FREE)
+DESCRIPTORS = Resource(
+    "descriptors",
+    "descriptor",
+    4,
+    "Close the {amount} that {holder} leaves open: `-W always::ResourceWarning` may show where.",
+)
+THREADS = Resource("threads", "thread", 4, "Stop and join the {amount} that {holder} leaves running.")
+TASKS = THREADS._replace(name="tasks", noun="task")
+PROCESSES = Resource("processes", "process", 1, "End and wait for the {amount} that {holder} leaves running.")
+DISK = Resource("disk space", "", MIB, _DELETE)
+INODES = Resource("inodes", "file", 64, _DELETE)
+SHM = Resource("shared memory", "", MIB, "Close and unlink the {amount} of shared memory that {holder} leaves behind.")

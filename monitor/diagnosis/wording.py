@@ -1,0 +1,95 @@
+"""Puts a split of a limit into words."""
+
+from civitals.monitor.diagnosis.advice import advice
+from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, MEMORY
+from civitals.monitor.diagnosis.scene import Scene
+from civitals.monitor.diagnosis.shares import UNEXPLAINED
+from civitals.monitor.model.report import Finding
+from civitals.monitor.model.units import count
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.worker import Worker
+
+_WORTH_A_NOTE = 0.1  # of the whole
+
+
+def finding(kind: str, what_happened: str, scene: Scene, cause: str | None = None) -> Finding:
+    """Unless a `cause` is given, it follows from the shares."""
+    split, activity, resource = scene.split, scene.activity, scene.resource
+    share = split.leading
+    summary = f"{what_happened} {_sentence(_holds(scene, share))}"
+    if split.runner_up:
+        summary += f" Besides that, {_holds(scene, split.runner_up)}."
+    if share != "test" and activity.phase in ("setup", "call", "teardown") and split.runner_up != "test":
+        summary += f" The test itself accounts for {resource.show(split.shares.get('test', 0))}."
+    evidence = [note for note, amount in split.notes().items() if amount >= _WORTH_A_NOTE * split.total]
+    if scene.worker and resource in (MEMORY, ADDRESS_SPACE) and share in ("test", "leak"):
+        evidence += thread_caveat(scene.worker, scene.t)
+    return Finding(
+        kind=kind,
+        cause=cause or split.cause,
+        severity="error",
+        victim=activity.victim,
+        phase=activity.phase,
+        unit=resource.unit,
+        shares=dict(split.shares),
+        contributors=split.contributors(share),
+        summary=summary,
+        advice=advice(scene),
+        evidence=evidence,
+        at_seconds=round(scene.t - scene.job.started.t, 3),
+    )
+
+
+def unknown(kind: str, summary: str, advice: str, job: Job, worker: Worker, t: float) -> Finding:
+    """A failure with no limit to split."""
+    activity = worker.activity_at(t)
+    return Finding(
+        kind=kind,
+        cause="unknown",
+        severity="error",
+        victim=activity.victim,
+        phase=activity.phase,
+        summary=summary,
+        advice=advice,
+        at_seconds=round(t - job.started.t, 3),
+    )
+
+
+def thread_caveat(worker: Worker, t: float) -> list[str]:
+    tests = ", ".join(worker.tests_with_live_threads(t))
+    return (
+        [f"threads left by {tests} were still running; some of what they use may count against later tests"]
+        if tests
+        else []
+    )
+
+
+def _sentence(clause: str) -> str:
+    return clause[0].upper() + clause[1:] + "."
+
+
+def _holds(scene: Scene, share: str) -> str:
+    split, show = scene.split, scene.resource.show
+    amount, holders = show(split.shares[share]), split.holders(share)
+    top = f"{holders[0].name} ({show(holders[0].amount or 0)})" if holders else ""
+    most = f", the largest part by {top}" if top else ""
+    match share:
+        case "test":
+            return f"the test's own demand was at least {amount}"
+        case "leak" if split.is_spread("leak"):
+            return f"{count(len(holders), 'earlier test')} each left a little behind, {amount} in all"
+        case "leak":
+            return f"earlier tests still held {amount}{most}"
+        case "fixture":
+            return f"fixtures held {amount}{most}"
+        case "background":
+            what = "processes" if split.largest_of("background").process else "threads"
+            return f"{what} that earlier tests left running held {amount}, the largest started by {top}"
+        case "harness":
+            return f"imports and the test harness held {amount}{most}"
+        case "parallelism":
+            return f"other workers held {amount}{most}"
+        case "neighbour":
+            return f"{holders[0].name} held {amount}"
+    assert share == UNEXPLAINED
+    return f"no test can be tied to {amount}" + (f"; the largest known holder was {top}" if top else "")

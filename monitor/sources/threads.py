@@ -1,0 +1,52 @@
+"""The threads of one process, read from /proc."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from civitals.monitor.model.marks import WatchedThread
+
+_MAX_THREADS = 2000
+
+
+def _stat_fields(pid: int, tid: int | str) -> list[bytes]:
+    """From the state on; none if it has gone."""
+    try:
+        return Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split(None, 8)
+    except OSError:
+        return []
+
+
+def _thread_ids(pid: int) -> list[str]:
+    try:
+        return os.listdir(f"/proc/{pid}/task")[:_MAX_THREADS]
+    except OSError:
+        return []
+
+
+def count_runnable(pid: int) -> int:
+    """A thread that its cgroup's quota holds back is runnable too."""
+    return sum(_stat_fields(pid, tid)[:1] == [b"R"] for tid in _thread_ids(pid))
+
+
+class FaultCounters:
+    """Of threads that are known by their ids in the process's own pid namespace."""
+
+    def __init__(self, pid: int, local_pid: int) -> None:
+        self._pid, self._same_namespace = pid, pid == local_pid
+        self._ids: dict[int, int | None] = {}
+
+    def read(self, threads: list[WatchedThread]) -> list[WatchedThread]:
+        if any(thread.id not in self._ids for thread in threads):
+            found = {each.id: each.id for each in threads} if self._same_namespace else dict(self._translate())
+            self._ids = {thread.id: found.get(thread.id) for thread in threads}
+        stats = ((thread, _stat_fields(self._pid, tid)) for thread in threads if (tid := self._ids[thread.id]))
+        return [WatchedThread(thread.id, thread.starter, int(fields[7])) for thread, fields in stats if fields]
+
+    def _translate(self) -> Iterator[tuple[int, int]]:
+        for tid in _thread_ids(self._pid):
+            try:
+                status = Path(f"/proc/{self._pid}/task/{tid}/status").read_bytes()
+                yield int(status.partition(b"\nNSpid:")[2].partition(b"\n")[0].split()[-1]), int(tid)
+            except (OSError, IndexError):
+                continue

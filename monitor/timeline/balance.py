@@ -1,0 +1,76 @@
+"""Turns a worker's readings into changes, each with the span that answers for it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from civitals.monitor.model import marks
+from civitals.monitor.timeline.background import Background
+from civitals.monitor.timeline.spans import Attempt, Span, family
+
+_NOTHING = marks.Reading(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+
+
+class Change(NamedTuple):
+    """How the process grew between two readings, leaving out what malloc merely keeps or reserves."""
+
+    t: float
+    owner: Span
+    fork: Attempt | None  # it happened in that test's forked child, and vanished with it
+    memory: int
+    virtual: int
+    kept: int = 0
+    reserved: int = 0
+    threads: int = 0
+    descriptors: int = 0
+
+
+class SpaceChange(NamedTuple):
+    since: float  # when its owner's stretch began
+    owner: Span
+    mark: marks.Space
+
+
+class Balance:
+    def __init__(self) -> None:
+        self.changes: list[Change] = []
+        self.space: list[SpaceChange] = []
+        self.background = Background()
+        self.level: marks.Reading | None = None
+        self.read_at = 0.0
+        self.widest: tuple[float, Span] | None = None  # when the address space last set a record, and by whom
+
+    def measure(self, reading: marks.Reading, t: float, owner: Span, attempt: Attempt | None) -> None:
+        base, since = self.level or _NOTHING, self.read_at
+        self.level, self.read_at = reading, t
+        if (reading.peak_virtual or 0) > (base.peak_virtual or 0):
+            self.widest = t, owner
+        kept, reserved = reading.kept_by_malloc - base.kept_by_malloc, reading.reserved - base.reserved
+        memory, virtual = reading.memory - base.memory - kept, reading.virtual - base.virtual - kept - reserved
+        threads, descriptors = _rise(base.threads, reading.threads), _rise(base.descriptors, reading.descriptors)
+        if not (memory or virtual or kept or reserved or threads or descriptors):
+            return
+        fork = attempt if attempt and attempt.forked_pid else None
+        if memory < 0 and attempt and owner.type == "harness":
+            owner = attempt  # an import or a plugin set off a collection of the test's garbage
+        for starter, amount in self.background.between(since, t, memory).items() if self.background.latest else ():
+            addresses = max(0, min(amount, virtual))
+            memory, virtual = memory - amount, virtual - addresses
+            self._add(Change(t, starter, fork, amount, addresses))
+        self._add(Change(t, owner, fork, memory, virtual, kept, reserved, threads, descriptors))
+
+    def hand_over_output(self, attempt: Attempt, captured: int, t: float) -> None:
+        """pytest keeps what each test printed or logged until the session ends."""
+        amount = min(captured, attempt.memory)
+        if amount > 0 and not attempt.forked_pid:
+            output = Span("harness", f"output captured from {family(attempt.name)}", t, t, role="output")
+            self._add(Change(t, attempt, None, -amount, -amount))
+            self._add(Change(t, output, None, amount, amount))
+
+    def _add(self, change: Change) -> None:
+        change.owner.memory += change.memory
+        self.changes.append(change)
+
+
+def _rise(before: int | None, now: int | None) -> int:
+    return 0 if before is None or now is None else now - before
