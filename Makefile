@@ -10,7 +10,7 @@ demo: $(VENV)/installed-runtime
 
 # `make test ARGS=--slow` adds the QEMU guest, other Pythons and the packaging checks.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy gets the source laid out as it is installed, inside the `civitals` namespace.
 lint: $(INSTALLED)
@@ -24,6 +24,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/probe_cost.py
 	$(BIN)/python tests/benchmarks/agent_cost.py
+	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py
 
 lock:
 	uv pip compile --universal --python-version 3.10 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock

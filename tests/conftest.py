@@ -1,5 +1,7 @@
 import pytest
 
+from rigs import guest
+from rigs.machine import Machine
 from rigs.product import Product
 
 
@@ -9,6 +11,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: not item.path.name.startswith("test_guest"))  # the longest files start first
     for item in items:
         if "slow" in item.keywords and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="needs a slow rig: pass --slow"))
@@ -19,3 +22,37 @@ def civitals(tmp_path):
     product = Product(tmp_path)
     yield product
     product.close()
+
+
+def _machine(version, request, tmp_path_factory):
+    with guest.boot(tmp_path_factory.mktemp("guest"), version) as shell:
+        yield Machine(shell, version, request.config.getoption("--update-recordings"))
+
+
+@pytest.fixture(scope="module")
+def v2(request, tmp_path_factory):
+    yield from _machine(2, request, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def v1(request, tmp_path_factory):
+    yield from _machine(1, request, tmp_path_factory)
+
+
+@pytest.fixture(params=["v2", "v1"])
+def machine(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def daemon(v2):
+    """In the guest, as a user of its own, with no capabilities. It may read the journal."""
+    v2.sh(
+        "rm -rf /var/lib/civitals\n"
+        "systemd-run -q -u agent --uid=civitals -p SupplementaryGroups=systemd-journal "
+        "-p RuntimeDirectory=civitals -p StateDirectory=civitals "
+        "-p StandardError=truncate:/var/tmp/agent.log -E CIVITALS_DATA_DIR=/var/lib/civitals civitals agent"
+    )
+    v2.wait_for("[ -S /run/civitals/agent.sock ]")
+    yield
+    v2.sh("systemctl stop agent")

@@ -1,106 +1,15 @@
-"""Real OOM kills, systemd and Yama, in a QEMU guest. Jobs run as an unprivileged user, each in a unit of its own."""
+"""Real OOM kills, systemd and Yama, in a QEMU guest."""
 
-import gzip
-import itertools
 import json
 
 import pytest
 from pytest import approx
 
-from rigs import DATA, MIB, guest
+from rigs import MIB
+from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST, ROOM_MIB
 from rigs.product import Report, series
 
 pytestmark = pytest.mark.slow
-
-LIMIT_MIB = 256
-ROOM_MIB = 205  # what `run` and pytest leave of it
-PYTEST = "python3 -m pytest -q --tb=no --assert=plain"
-# Pid, mount and cgroup namespaces of its own, with its cgroup mounted as the root: as Docker has it.
-CONTAINER = (
-    "unshare --map-current-user --keep-caps --pid --fork --mount-proc --cgroup "
-    "sh -c 'mount -t tmpfs none /sys/fs && mkdir /sys/fs/cgroup && "
-    'mount -t cgroup2 none /sys/fs/cgroup && exec "$$@"\' sh'
-)
-_numbers = itertools.count()
-
-
-class Machine:
-    def __init__(self, shell, version, update_recordings):
-        self.sh, self.read, self.version = shell.sh, shell.read, version
-        self._update_recordings = update_recordings
-
-    def start(
-        self, command, *, flags="", unit="-p OOMPolicy=continue", limit=LIMIT_MIB, user="ci", daemon=False, within=""
-    ):
-        job = Job(self, f"job{next(_numbers)}", user)
-        self.sh(
-            f"install -d -o {user} {job.folder}\n"
-            f"systemd-run -q -u {job.unit} --uid={user} --working-directory=/opt/scenarios "
-            f"{f'-p MemoryMax={limit}M' if limit else ''} -p StandardOutput=file:{job.folder}/log "
-            f"-E CIVITALS_DATA_DIR={job.folder} {'' if daemon else f'-E CIVITALS_RUNTIME_DIR={job.folder}'} "
-            f"-E SCENARIO_ROOM_MIB={ROOM_MIB} -E SCENARIO_READY={job.folder}/ready {unit} "
-            f"{within} civitals run --json {job.folder}/report.json {flags} -- {command}"
-        )
-        return job
-
-    def run(self, command, **options):
-        return self.start(command, **options).finish()
-
-    def wait_for(self, condition):
-        self.sh(f"for _ in $(seq 900); do if {condition}; then exit 0; fi; sleep 0.2; done; exit 1")
-
-    def keep(self, name, path):
-        """For test_recordings.py."""
-        if self._update_recordings:
-            (DATA / "recordings").mkdir(parents=True, exist_ok=True)
-            file = DATA / "recordings" / f"{name}-cgroup-v{self.version}.sqlite.gz"
-            file.write_bytes(gzip.compress(self.read(path), mtime=0))
-
-
-class Job:
-    def __init__(self, machine, unit, user):
-        self.machine, self.unit, self.user, self.folder = machine, unit, user, f"/var/tmp/{unit}"
-
-    def ready(self):
-        self.machine.wait_for(f"[ -s {self.folder}/ready ]")
-        return int(self.machine.sh(f"cat {self.folder}/ready"))
-
-    def finish(self):
-        self.machine.wait_for(f"[ ! -L /run/systemd/units/invocation:{self.unit}.service ]")
-        self.log = self.machine.sh(f"cat {self.folder}/log")
-        print(self.log)
-        return self
-
-    def civitals(self, words):
-        return self.machine.sh(f"runuser -u {self.user} -- env CIVITALS_DATA_DIR={self.folder} civitals {words}")
-
-    @property
-    def report(self):
-        return Report(json.loads(self.machine.read(f"{self.folder}/report.json")))
-
-    def kept_as(self, name):
-        self.machine.keep(name, f"{self.folder}/jobs/*/recording.sqlite")
-        return self.report
-
-
-def _machine(version, request, tmp_path_factory):
-    with guest.boot(tmp_path_factory.mktemp("guest"), version) as shell:
-        yield Machine(shell, version, request.config.getoption("--update-recordings"))
-
-
-@pytest.fixture(scope="module")
-def v2(request, tmp_path_factory):
-    yield from _machine(2, request, tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
-def v1(request, tmp_path_factory):
-    yield from _machine(1, request, tmp_path_factory)
-
-
-@pytest.fixture(params=["v2", "v1"])
-def machine(request):
-    return request.getfixturevalue(request.param)
 
 
 def test_one_test_needs_too_much(machine):
@@ -153,19 +62,6 @@ def test_the_whole_group_is_killed_with_no_daemon(v2):
     assert "running: m12_slow_leak.py::test_victim; largest holder: m12_slow_leak.py::test_leaker" in last_line
     report = Report(json.loads(job.civitals("report --format json")))
     assert (report["job"]["status"], report.tests["test_victim"]["outcome"]) == ("lost", "unfinished")
-
-
-@pytest.fixture
-def daemon(v2):
-    """As a user of its own, with no capabilities."""
-    v2.sh(
-        "rm -rf /var/lib/civitals\n"
-        "systemd-run -q -u agent --uid=civitals -p RuntimeDirectory=civitals -p StateDirectory=civitals "
-        "-p StandardError=truncate:/var/tmp/agent.log -E CIVITALS_DATA_DIR=/var/lib/civitals civitals agent"
-    )
-    v2.wait_for("[ -S /run/civitals/agent.sock ]")
-    yield
-    v2.sh("systemctl stop agent")
 
 
 @pytest.mark.usefixtures("daemon")
@@ -278,3 +174,9 @@ def test_an_orphan_belongs_to_its_job(v2):
     wait = "until [ -s \\$SCENARIO_READY ]; do sleep 0.2; done"
     report = v2.run(f'sh -c "({hold} &); {wait}"').report
     assert report["job"]["peak_memory_bytes"] > 0.5 * ROOM_MIB * MIB
+
+
+def test_leaked_threads_reach_the_pids_limit(machine):  # L4
+    report = machine.run(f"{PYTEST} l4_threads.py", unit="-p TasksMax=100").kept_as("l4")
+    assert (report.verdicts, report.contributors) == ([("exhausted", "pids", "test_victim[0]")], ["test_leaker"])
+    assert (report.finding["shares"]["leak"], sum(report.finding["shares"].values())) == (60, 100)

@@ -20,7 +20,7 @@ def advice(scene: Scene) -> str:
     """A victim that would fit alone is best helped by giving it the room."""
     split = scene.split
     share, other = split.leading, split.runner_up
-    fits_alone = split.shares[share] + split.shares.get("harness", 0) < (split.limit or 0)
+    fits_alone = split.shares[share] + split.fixed_harness < (split.limit or 0)
     both = share == "test" and other not in (None, UNEXPLAINED, "harness") and fits_alone
     return " ".join(_about(scene, each) for each in ([other, share] if other and both else [share]))
 
@@ -57,7 +57,7 @@ def _about(scene: Scene, share: str) -> str:
         case "neighbour":
             return f"Clear out the {amount} that are not this job's, or {_raise(resource)}."
     if top.name == KEPT_BY_MALLOC:
-        return "Run the victim alone. If it passes, malloc's heap was fragmented: try MALLOC_MMAP_THRESHOLD_=65536."
+        return "Run the victim alone. If it fails, it needs too much; if it passes, malloc's heap was fragmented."
     return f"Start with {top.name}."
 
 
@@ -83,12 +83,12 @@ def _about_harness(top: Holding, amount: str, resource: Resource) -> str:
     role = top.span.role if top.span else ""
     if top.name == ARENAS:
         return "Set MALLOC_ARENA_MAX=1: malloc reserves 64 MiB for each thread, and `ulimit -v` counts it."
-    if top.name == KEPT_BY_MALLOC:
-        return f"malloc keeps {amount} that tests have freed: try MALLOC_MMAP_THRESHOLD_=65536, or {_raise(resource)}."
     if role == "report":
-        return f"Turn off or trim the {top.name} ({amount}): logs and attachments are the usual bulk."
+        return f"Trim the {amount} of {top.name}, or turn that report off: logs and attachments are the usual bulk."
     if role == "output":
         return f"pytest keeps {amount} of {top.name} until the end: print or log less, or raise --log-level."
+    if role == "import":
+        return f"Shrink the {amount} that {top.name} takes, or run the tests that need it in a job of their own."
     return f"Reduce the {amount} taken outside any test by {top.name}, or {_raise(resource)}."
 
 

@@ -1,10 +1,11 @@
 """What some of a job's processes were doing just before a moment: waiting, computing, or going without."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from statistics import fmean, median_low
 from typing import NamedTuple
 
+from civitals.monitor.model.units import MIB, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.processes import Process, Snapshot, is_within
 
@@ -14,14 +15,17 @@ _WINDOW_SECONDS = 10.0
 _BUSY_CORES = 0.1
 _CROWD = 4  # busy threads in the job; with so many, each has to get the next figure
 _CROWDED_CORES = 0.25
-_THRASHING = 0.5  # of the time
+_STALLED = 0.5  # of the time
+_REREAD_BYTES = 8 * MIB  # a second
+_MAJOR_FAULTS = 2  # a second
+_PAGE_BYTES = 4096
 
 
 class Effort(NamedTuple):
     cause: str  # blocked, busy, starved or unknown
     cores: float = 0.0
     seconds: float = 0.0
-    waited_for_memory: float = 0.0  # the part of that time, if that is what starved it
+    thrashing: str = ""  # the evidence, if it was memory that it was starved of
     # The whole job's, typically:
     job_cores: float = 0.0
     job_threads: float = 0.0  # that had or wanted a CPU
@@ -48,8 +52,8 @@ def effort(job: Job, since: float, t: float, involved: Involved) -> Effort:
         job_threads=median_low(map(sum, crowd)),
         job_processes=median_low(sum(map(bool, each)) for each in crowd),
     )
-    if (waited := _waited_for_memory(window, involved, cores)) > _THRASHING:
-        return work._replace(cause="starved", waited_for_memory=min(1.0, waited))
+    if thrashing := _thrashing(window, involved, cores):
+        return work._replace(cause="starved", thrashing=thrashing)
     if (
         wanted
         and _seldom_idle(window, involved)
@@ -82,23 +86,33 @@ def _seldom_idle(window: list[Snapshot], involved: Involved) -> bool:
     return fmean(any(_runnable(each, involved)) for each in window) > 0.8
 
 
-def _waited_for_memory(window: list[Snapshot], involved: Involved, cores: float) -> float:
-    """The kernel's figure covers a whole cgroup, so it says nothing of a process that was asleep anyway."""
+def _thrashing(window: list[Snapshot], involved: Involved, cores: float) -> str:
+    """The kernel's figures cover a whole cgroup, so these processes have to show signs of it too."""
     first, last = window[0], window[-1]
-    awake = fmean(
-        any(
-            reading.state in "RD" or reading.runnable
-            for process, reading in each.processes.items()
-            if involved(process)
-        )
-        for each in window
-    )
-    totals = [
-        (first.cgroups[path].memory_pressure, now.memory_pressure)
+    seconds, processes = last.t - first.t, list(filter(involved, last.processes))
+    cgroups = [
+        (first.cgroups[path], now)
         for path, now in last.cgroups.items()
-        if path in first.cgroups and any(is_within(each.cgroup, path) for each in filter(involved, last.processes))
+        if path in first.cgroups and any(is_within(each.cgroup, path) for each in processes)
     ]
+    stalls = [(before.memory_pressure, now.memory_pressure) for before, now in cgroups]
     if first.host and last.host and cores < 0.5:
-        totals.append((first.host.pressure.memory, last.host.pressure.memory))
-    waited = max((now - before for before, now in totals if before is not None and now is not None), default=0.0)
-    return waited / (last.t - first.t) if awake >= 0.5 else 0.0
+        stalls.append((first.host.pressure.memory, last.host.pressure.memory))
+    stalled = min(1.0, max(_rises(stalls), default=0.0) / seconds)
+    if stalled > _STALLED and fmean(_is_awake(each, involved) for each in window) >= 0.5:
+        return f"tasks were waiting for memory {stalled:.0%} of that time"
+    # On a fast disk there is little waiting: the time goes into the faults themselves.
+    reread = max(_rises((before.refaults, now.refaults) for before, now in cgroups), default=0) * _PAGE_BYTES / seconds
+    lasting = (each for each in processes if each in first.processes)
+    faults = sum(_rises((first.processes[each].major_faults, last.processes[each].major_faults) for each in lasting))
+    if reread >= _REREAD_BYTES and faults >= _MAJOR_FAULTS * seconds:
+        return f"{size(reread)} a second were being pushed out of memory and read back in"
+    return ""
+
+
+def _is_awake(snapshot: Snapshot, involved: Involved) -> bool:
+    return any(each.state in "RD" or each.runnable for process, each in snapshot.processes.items() if involved(process))
+
+
+def _rises(counters: Iterable[tuple[float | None, float | None]]) -> list[float]:
+    return [now - before for before, now in counters if before is not None and now is not None]

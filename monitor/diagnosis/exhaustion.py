@@ -76,7 +76,7 @@ def _tasks(job: Job, worker: Worker, mark: RanShort) -> Finding | None:
         )
     else:
         return None
-    what = f"A new thread or process was refused at {where} limit of {split.limit:,} tasks."
+    what = f"A new thread or process was refused at {where} limit of {split.limit:,} threads."
     finding = wording.finding("exhausted", what, Scene(job, worker, t, TASKS, split), "pids")
     finding.evidence[:0] = evidence
     return finding

@@ -85,7 +85,7 @@ def _explain(job: Job, worker: Worker, t: float, disk: Disk, resource: Resource,
     holdings = files.holdings(worker.activity_at(t).span)
     whole = used(disk, resource) + free(disk, resource)
     room = min(whole, sum(each.amount for each in holdings) + free(disk, resource))
-    what = f"{opening}The file system at {disk.mount} ran out of {resource.name}."
+    what = f"{opening}The file system at {disk.mount} ran out of {'inodes' if resource is INODES else 'space'}."
     what += f" When the tests began it had room for {resource.show(room)}, of {resource.show(whole)}."
     if room < min(_NO_ROOM_TO_BEGIN_WITH * whole, _ROOM_ENOUGH):
         holdings.append(Holding("neighbour", "job", "files from before the tests", whole - room))

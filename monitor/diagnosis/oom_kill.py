@@ -5,7 +5,7 @@ from civitals.monitor.diagnosis.accounting import TMPFS, beyond_processes, job_h
 from civitals.monitor.diagnosis.oom_evidence import Kill
 from civitals.monitor.diagnosis.resources import MEMORY
 from civitals.monitor.diagnosis.scene import Scene
-from civitals.monitor.diagnosis.shares import KEPT_BY_MALLOC, UNEXPLAINED, Holding, Split, span_holding
+from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, Split, span_holding
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
@@ -62,9 +62,6 @@ def _split(kill: Kill, worker: Worker | None, t: float) -> Split:
         if (worker is None or each.worker is not worker) and each.started < kill.event.t:
             sizes[each] = max(sizes.get(each, 0), later)
     holdings = job_holdings(sizes, last.t, worker, t)
-    if worker and kill.process and worker.runs_tests_in(kill.process, worker.activity_at(t).span):
-        # No reading says whether the victim had put that to use.
-        holdings = [each._replace(share=UNEXPLAINED) if each.name == KEPT_BY_MALLOC else each for each in holdings]
     if limit is None:
         return Split(holdings, None)
     holdings += _beyond_processes(kill, limit, worker, t)

@@ -35,7 +35,7 @@ DESCRIPTORS = Resource(
     "Close the {amount} that {holder} leaves open: `-W always::ResourceWarning` may show where.",
 )
 THREADS = Resource("threads", "thread", 4, "Stop and join the {amount} that {holder} leaves running.")
-TASKS = THREADS._replace(name="tasks", noun="task")
+TASKS = THREADS._replace(name="tasks")  # a pids limit counts threads, whichever process they are in
 PROCESSES = Resource("processes", "process", 1, "End and wait for the {amount} that {holder} leaves running.")
 DISK = Resource("disk space", "", MIB, _DELETE)
 INODES = Resource("inodes", "file", 64, _DELETE)

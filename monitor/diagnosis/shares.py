@@ -50,7 +50,8 @@ def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:
     return [
         *(span_holding(span, amount, victim) for span, amount in ledger.held.items()),
         Holding(UNEXPLAINED, "test", "", ledger.in_doubt, note=doubt),
-        Holding("harness", "harness", KEPT_BY_MALLOC, ledger.kept_by_malloc),
+        # The victim may have put that to use, or asked for more than any free piece of it.
+        Holding(UNEXPLAINED, "harness", KEPT_BY_MALLOC, ledger.kept_by_malloc),
         Holding("harness", "harness", ARENAS, ledger.reserved),
     ]
 
@@ -85,9 +86,16 @@ class Split:
         return sum(self.shares.values())
 
     @property
+    def fixed_harness(self) -> int:
+        """The part that the victim would meet if it ran alone."""
+        return sum(
+            each.amount for each in self.holdings if each.share == "harness" and not (each.span and each.span.role)
+        )
+
+    @property
     def leading(self) -> str:
         own, siblings = self.shares.get("test", 0), self.shares.get("parallelism", 0)
-        harness = self.shares.get("harness", 0)
+        harness = self.fixed_harness
         if self._refused and self.limit and own and own + harness >= _ALL * self.limit and own >= harness / 2:
             return "test"  # it can't fit even alone, and not merely because the harness leaves no room
         largest = next(iter(self.shares))

@@ -79,14 +79,10 @@ def explain_stall(
     finding.evidence = _describe_effort(work)
     if work.cause == "busy":
         finding.evidence += thread_caveat(worker, pace.t)
+    if activity.span:
+        finding.contributors = [Contributor(owner.type, family(owner.name), round(pace.age, 3))]
     if work.cause == "starved":
         describe_starvation(finding, job, work, pace.t)
-    # One that only went without what others took is no contributor.
-    if activity.span and (
-        work.cause != "starved"
-        or (not work.waited_for_memory and work.cores > work.job_cores / 2 and work.job_threads > 2)
-    ):
-        finding.contributors = [Contributor(owner.type, family(owner.name), round(pace.age, 3))]
     if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
         finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
     if not found and (problem := next((each.problem for each in reversed(step.stacks) if each.problem), None)):

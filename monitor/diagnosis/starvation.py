@@ -15,7 +15,10 @@ _THREADS_A_PROCESS = 2.0
 
 
 def describe_starvation(finding: Finding, job: Job, work: Effort, t: float) -> None:
-    if work.waited_for_memory:
+    """One that only went without what others took is no contributor."""
+    if work.thrashing or work.cores < work.job_cores / 2 or work.job_threads < 2:
+        finding.contributors = []
+    if work.thrashing:
         _short_of_memory(finding, job, work, t)
     else:
         _short_of_cpu(finding, job, work)
@@ -44,7 +47,7 @@ def _short_of_cpu(finding: Finding, job: Job, work: Effort) -> None:
 
 
 def _short_of_memory(finding: Finding, job: Job, work: Effort, t: float) -> None:
-    finding.evidence.append(f"tasks were waiting for memory {work.waited_for_memory:.0%} of that time")
+    finding.evidence.append(work.thrashing)
     finding.advice = "Give the job more memory, or run fewer workers."
     for snapshot in job.history.between(t - 10, t)[-1:]:
         throttles = [

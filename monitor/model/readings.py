@@ -13,6 +13,7 @@ class ProcessReading(Struct, array_like=True, frozen=True, gc=False):
     mapped_files: int
     threads: int
     runnable: int | None = None  # threads that have or want a CPU, when they were last counted
+    major_faults: int | None = None  # those that had to wait for a disk
 
     @property
     def size(self) -> int:
@@ -50,6 +51,7 @@ class CgroupReading(Struct, frozen=True, omit_defaults=True, gc=False):
     swap: int = 0
     memory_pressure: float | None = None
     throttled_above: int | None = None  # memory.high
+    refaults: int | None = None  # pages that were pushed out and soon needed again
 
     @property
     def used(self) -> int:

@@ -99,6 +99,7 @@ class CgroupSource:
         """The tightest one."""
         quotas = []
         for files in self._cpu.values():
+            files.look_again()
             allowance = files.read_optional("cpu.max").split() or [
                 files.read_optional(name).strip() for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
             ]
@@ -113,6 +114,7 @@ class CgroupSource:
         """The one with the least room. A refusal is counted on the cgroup that asked, or on the limit's."""
         limits, refusals = [], 0
         for path, files in self._pids.items():
+            files.look_again()
             refusals += field(files.read_optional("pids.events"), b"max ") or 0
             if (limit := _limit(files.read_optional("pids.max"))) is not None:
                 limits.append((path, limit, int(files.read_optional("pids.current") or 0)))
@@ -140,6 +142,7 @@ def _read_v2(path: str, files: OpenFiles, limit: int | None, high: int | None) -
         hits,
         limit,
         throttled_above=high,
+        refaults=_refaults(stat, b""),
         anonymous=field(stat, b"anon ") or 0,
         shared=field(stat, b"shmem ") or 0,
         kernel=sum(field(stat, key) or 0 for key in unreclaimable),
@@ -160,4 +163,11 @@ def _read_v1(path: str, files: OpenFiles, limit: int | None, _high: int | None) 
         anonymous=field(stat, b"total_rss ") or 0,
         shared=field(stat, b"total_shmem ") or 0,
         swap=field(stat, b"total_swap ") or 0,
+        refaults=_refaults(stat, b"total_"),
     )
+
+
+def _refaults(stat: bytes, prefix: bytes) -> int | None:
+    """Linux 5.9 split the counter in two."""
+    counts = [field(stat, prefix + b"workingset_refault" + kind) for kind in (b" ", b"_file ", b"_anon ")]
+    return sum(each or 0 for each in counts) if any(each is not None for each in counts) else None

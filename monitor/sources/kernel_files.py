@@ -29,6 +29,10 @@ class OpenFiles:
                 self._absent.add(name)
         return b""
 
+    def look_again(self) -> None:
+        """A cgroup's files appear when its controller is switched on."""
+        self._absent.clear()
+
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])

@@ -14,8 +14,8 @@ from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
 _FORKED_WITHOUT_EXEC = 0x40
 _PAGE_BYTES = 4096
 _NEGLIGIBLE_CPU = 0.001  # growing takes CPU time, and its clock is far cheaper to read than /proc
-_RESIZE_PAGES = 64
-_ESSENTIAL_FIELDS = itemgetter(0, 1, 6, 11, 12, 13, 14, 17)  # state, parent, flags, CPU times, threads
+_RESIZE_PAGES, _RESIZE_FAULTS = 64, 4  # a fault may bring in a huge page
+_ESSENTIAL_FIELDS = itemgetter(0, 1, 6, 9, 11, 12, 13, 14, 17)  # state, parent, flags, major faults, CPU times, threads
 
 
 class Stat(NamedTuple):
@@ -24,6 +24,7 @@ class Stat(NamedTuple):
     parent: int
     session: int
     flags: int
+    major_faults: int
     cpu_ticks: int
     reaped_cpu_ticks: int
     threads: int
@@ -41,6 +42,7 @@ class Stat(NamedTuple):
             int(fields[1]),
             int(fields[3]),
             int(fields[6]),
+            int(fields[9]),
             int(fields[11]) + int(fields[12]),
             int(fields[13]) + int(fields[14]),
             int(fields[17]),
@@ -115,7 +117,7 @@ class WatchedProcess:
 
     def _read_memory(self) -> bytes:
         status = self._files.read("status")
-        self._resident_pages = self.stat.resident_pages
+        self._resident_pages, self._faults_when_sized = self.stat.resident_pages, self.faults
         if b"RssAnon:" not in status:  # it is exiting, and is best described by what it last held
             return status
         self._anonymous = kilobytes(status, b"RssAnon:") + kilobytes(status, b"VmSwap:")
@@ -139,7 +141,10 @@ class WatchedProcess:
         head, _, tail = raw.rpartition(b")")
         fields = tail.split(None, 22)
         self._faults, essentials = fields[7], (head, _ESSENTIAL_FIELDS(fields))
-        resized = abs(int(fields[21]) - self._resident_pages) >= _RESIZE_PAGES
+        # At a limit, new pages push mapped files out, and the total doesn't move.
+        resized = abs(int(fields[21]) - self._resident_pages) >= _RESIZE_PAGES or (
+            self.faults - self._faults_when_sized >= _RESIZE_FAULTS
+        )
         if essentials == self._essentials and not resized:
             return False
         self._essentials, self.stat = essentials, Stat.parse(raw)
@@ -170,6 +175,7 @@ class WatchedProcess:
             self._mapped_files,
             stat.threads,
             self.runnable,
+            stat.major_faults,
         )
 
     def sharing_is_stale(self) -> bool:

@@ -46,14 +46,17 @@ class Balance:
         if (reading.peak_virtual or 0) > (base.peak_virtual or 0):
             self.widest = t, owner
         kept, reserved = reading.kept_by_malloc - base.kept_by_malloc, reading.reserved - base.reserved
-        memory, virtual = reading.memory - base.memory - kept, reading.virtual - base.virtual - kept - reserved
+        rise = reading.memory - base.memory
+        memory, virtual = rise - kept, reading.virtual - base.virtual - kept - reserved
         threads, descriptors = _rise(base.threads, reading.threads), _rise(base.descriptors, reading.descriptors)
         if not (memory or virtual or kept or reserved or threads or descriptors):
             return
         fork = attempt if attempt and attempt.forked_pid else None
         if memory < 0 and attempt and owner.type == "harness":
             owner = attempt  # an import or a plugin set off a collection of the test's garbage
-        for starter, amount in self.background.between(since, t, memory).items() if self.background.latest else ():
+        for starter, fresh in self.background.between(since, t, memory).items() if self.background.latest else ():
+            # What came out of malloc's pool took no faults. It is shared out like the rest.
+            amount = min(memory, fresh * (rise - min(0, kept)) // max(rise, fresh))
             addresses = max(0, min(amount, virtual))
             memory, virtual = memory - amount, virtual - addresses
             self._add(Change(t, starter, fork, amount, addresses))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rigs import CACHE, REPOSITORY, SCENARIOS, program
 
-PACKAGES = "systemd-sysv,systemd-oomd,earlyoom,udev,dbus,python3,procps,util-linux,linux-image-cloud-amd64"
+PACKAGES = "systemd-sysv,systemd-oomd,earlyoom,e2fsprogs,udev,dbus,python3,procps,util-linux,linux-image-cloud-amd64"
 GUEST_PYTHON = "3.11"  # Debian 12's
 SHELL_UNIT = """\
 [Service]

@@ -1,4 +1,4 @@
-"""A passing test leaves a thread, or a child, that keeps allocating. The test that is hit is all but idle."""
+"""A passing test leaves a thread, or a child, that keeps allocating, up to the limit. The victim is all but idle."""
 
 import contextlib
 import subprocess
@@ -7,13 +7,13 @@ import time
 
 from props import block, child, grow
 
-KEPT = []
+KEPT, CHILDREN = [], []
 FULL = threading.Event()
 
 
 def hoard():
     with contextlib.suppress(MemoryError):
-        while True:
+        for _ in range(600):
             KEPT.append(block(0.005))
             time.sleep(0.01)
     del KEPT[-20:]  # room for pytest to report the victim's error
@@ -25,7 +25,7 @@ def test_starts_thread():
 
 
 def test_starts_child():
-    subprocess.Popen(child("props.grow(3, pause=0.01)"))
+    CHILDREN.append(subprocess.Popen(child("props.grow(3, pause=0.01)")))
 
 
 def test_bystander():
@@ -33,5 +33,5 @@ def test_bystander():
 
 
 def test_victim():
-    FULL.wait(20)
+    assert CHILDREN[0].wait() == 0 if CHILDREN else FULL.wait()
     assert block(0.2)

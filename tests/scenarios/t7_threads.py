@@ -22,7 +22,7 @@ def in_parallel(rounds):
 
 def test_oversubscribed():
     threads = in_parallel(1_000_000)
-    announce(8)
+    announce(6)
     threads[0].join()
 
 
@@ -30,5 +30,5 @@ def test_oversubscribed():
 def test_each_is_slow(case):
     for thread in in_parallel(1):
         thread.join()
-    if case == 5:
+    if case == 3:
         announce()

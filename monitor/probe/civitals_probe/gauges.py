@@ -12,7 +12,7 @@ from .system import KeptFile, Real, read_file
 MIB = 1 << 20
 NO_LIMITS = (RLIM_INFINITY, RLIM_INFINITY)
 _LEVEL_KILOBYTES = 256  # the kernel's counters are no more exact than this
-_HEAP_BUDGET, _HEAP_CPU_SHARE = 0.1, 0.01  # seconds saved up for asking malloc, and how fast
+_HEAP_BUDGET, _HEAP_CPU_SHARE = 0.1, 0.005  # seconds saved up for asking malloc, and how fast
 _STATUS = re.compile(
     rb"VmPeak:\s*(\d+) kB\nVmSize:\s*(\d+) kB\n.*\n.*\nVmHWM:\s*(\d+) kB\n.*\nRssAnon:\s*(\d+) kB\n"
     rb"RssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\nVmData:\s*(\d+) kB\n(?:.*\n){4,5}?VmSwap:\s*(\d+) kB\n"
@@ -100,14 +100,11 @@ class Gauges:
         return self._reserved
 
     def _kept_by_malloc(self, memory: int, cpu: float) -> int:
-        """Asking walks malloc's free lists, so ask only when the answer may have changed.
-
-        A pool can be used up without memory moving at all. That is checked as often as the time allows.
-        """
+        """Its pool can fill or empty with no change in memory. But asking walks its lists, so that has a budget."""
         self._heap_budget = min(_HEAP_BUDGET, self._heap_budget + (cpu - self._cpu) * _HEAP_CPU_SHARE)
         worked, self._cpu = cpu - self._cpu, cpu
-        affordable = self._heap_budget > 0 or self._heap_cost < worked * 2 * _HEAP_CPU_SHARE
-        if abs(memory - self._kept_at_memory) >= MIB or (self._kept >= 2 * MIB and affordable):
+        affordable = self._heap_budget > 0 or self._heap_cost < worked * 4 * _HEAP_CPU_SHARE
+        if abs(memory - self._kept_at_memory) >= MIB or affordable:
             used, free = libc.heap_bytes()
             # Free heap need not be resident, so it only explains a change that the heap in use doesn't.
             unexplained, freed = (memory - self._kept_at_memory) - (used - self._heap[0]), free - self._heap[1]

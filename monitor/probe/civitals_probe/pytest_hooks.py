@@ -49,7 +49,7 @@ class SessionHooks:
         self._recorder = recorder
         self._finished = False
         self._time_limit: float | None = None
-        self._reporters = "pytest"
+        self._reporters = ""
         self._captured = 0
         self._shared_fixtures: set[str] = set()
         self._in_use: set[str] = set()
@@ -87,7 +87,10 @@ class SessionHooks:
     @_safely
     def pytest_collection_finish(self, session: Any) -> None:
         self._recorder.mark("plan", tests=len(session.items))
-        self._reporters = _reporters(session.config.hook)
+
+    @_safely
+    def pytest_plugin_registered(self) -> None:
+        self._reporters = ""
 
     @hook(optionalhook=True, tryfirst=True)
     @_safely
@@ -127,9 +130,10 @@ class SessionHooks:
 
     @hook(tryfirst=True)
     @_safely
-    def pytest_runtest_makereport(self, call: Any) -> None:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
         if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
+            self._reporters = self._reporters or _reporters(item.config.hook)
             self._recorder.begin_aside("report", self._reporters)
 
     @hook(tryfirst=True)  # for real failures only, and before pdb
@@ -254,4 +258,8 @@ def _reporters(hooks: Any) -> str:
     calls = (*hooks.pytest_runtest_makereport.get_hookimpls(), *hooks.pytest_runtest_logreport.get_hookimpls())
     modules = (str(getattr(each.function, "__module__", "")) for each in calls)
     names = {"conftest.py" if each.endswith("conftest") else each.partition(".")[0] for each in modules}
-    return text(", ".join(sorted(names - {"_pytest", "xdist", "civitals", "civitals_probe", ""})) or "pytest", 300)
+    return text(
+        ", ".join(sorted(names - {"_pytest", "xdist", "__channelexec__", "civitals", "civitals_probe", ""}))
+        or "pytest",
+        300,
+    )

@@ -1,0 +1,82 @@
+"""Runs jobs in the guest: as an unprivileged user, each in a systemd unit of its own."""
+
+import base64
+import gzip
+import itertools
+import json
+
+from rigs import DATA
+from rigs.product import Report
+
+LIMIT_MIB = 256
+ROOM_MIB = 205  # what `run` and pytest leave of it
+PYTEST = "python3 -m pytest -q --tb=no --assert=plain"
+# Pid, mount and cgroup namespaces of its own, with its cgroup mounted as the root: as Docker has it.
+CONTAINER = (
+    "unshare --map-current-user --keep-caps --pid --fork --mount-proc --cgroup "
+    "sh -c 'mount -t tmpfs none /sys/fs && mkdir /sys/fs/cgroup && "
+    'mount -t cgroup2 none /sys/fs/cgroup && exec "$$@"\' sh'
+)
+_numbers = itertools.count()
+
+
+class Machine:
+    def __init__(self, shell, version, update_recordings):
+        self.sh, self.read, self.version = shell.sh, shell.read, version
+        self._update_recordings = update_recordings
+
+    def start(
+        self, command, *, flags="", unit="-p OOMPolicy=continue", limit=LIMIT_MIB, user="ci", daemon=False, within=""
+    ):
+        job = Job(self, f"job{next(_numbers)}", user)
+        self.sh(
+            f"install -d -o {user} {job.folder}\n"
+            f"systemd-run -q -u {job.unit} --uid={user} --working-directory=/opt/scenarios "
+            f"{f'-p MemoryMax={limit}M' if limit else ''} -p StandardOutput=file:{job.folder}/log "
+            f"-E CIVITALS_DATA_DIR={job.folder} {'' if daemon else f'-E CIVITALS_RUNTIME_DIR={job.folder}'} "
+            f"-E SCENARIO_ROOM_MIB={ROOM_MIB} -E SCENARIO_READY={job.folder}/ready {unit} "
+            f"{within} civitals run --json {job.folder}/report.json {flags} -- {command}"
+        )
+        return job
+
+    def run(self, command, **options):
+        return self.start(command, **options).finish()
+
+    def write(self, path, text):
+        self.sh(f"mkdir -p $(dirname {path}); base64 -d > {path} <<< {base64.b64encode(text.encode()).decode()}")
+
+    def wait_for(self, condition):
+        self.sh(f"for _ in $(seq 900); do if {condition}; then exit 0; fi; sleep 0.2; done; exit 1")
+
+    def keep(self, name, path):
+        """For test_recordings.py."""
+        if self._update_recordings:
+            (DATA / "recordings").mkdir(parents=True, exist_ok=True)
+            file = DATA / "recordings" / f"{name}-cgroup-v{self.version}.sqlite.gz"
+            file.write_bytes(gzip.compress(self.read(path), mtime=0))
+
+
+class Job:
+    def __init__(self, machine, unit, user):
+        self.machine, self.unit, self.user, self.folder = machine, unit, user, f"/var/tmp/{unit}"
+
+    def ready(self):
+        self.machine.wait_for(f"[ -s {self.folder}/ready ]")
+        return int(self.machine.sh(f"cat {self.folder}/ready"))
+
+    def finish(self):
+        self.machine.wait_for(f"[ ! -L /run/systemd/units/invocation:{self.unit}.service ]")
+        self.log = self.machine.sh(f"cat {self.folder}/log")
+        print(self.log)
+        return self
+
+    def civitals(self, words):
+        return self.machine.sh(f"runuser -u {self.user} -- env CIVITALS_DATA_DIR={self.folder} civitals {words}")
+
+    @property
+    def report(self):
+        return Report(json.loads(self.machine.read(f"{self.folder}/report.json")))
+
+    def kept_as(self, name):
+        self.machine.keep(name, f"{self.folder}/jobs/*/recording.sqlite")
+        return self.report

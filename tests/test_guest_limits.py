@@ -1,0 +1,157 @@
+"""Disk, shared memory, pids and CPU run out, and other killers strike: all in the QEMU guest."""
+
+import json
+
+import pytest
+from pytest import approx
+
+from rigs import MIB, planted_runs
+from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST
+from rigs.product import Report
+
+pytestmark = pytest.mark.slow
+
+SMALL_SHM = "-p TemporaryFileSystem=/dev/shm:size=40M,mode=1777"
+
+
+@pytest.mark.parametrize(("starter", "within"), [("thread", CONTAINER), ("child", "")], ids=["thread", "child"])
+def test_background_work(v2, starter, within):  # M5
+    job = v2.run(f"{PYTEST} m5_background.py -k 'starts_{starter} or bystander or victim'", within=within)
+    report = job.kept_as(f"m5-{starter}")
+    assert [verdict[:2] for verdict in report.verdicts] == [("oom_kill", "background")]
+    assert report.contributors == [f"test_starts_{starter}"]
+
+
+def test_a_report_plugin(v2):  # M6
+    report = v2.run(f"{PYTEST} m6_report_plugin.py").kept_as("m6")
+    assert report.verdicts == [("oom_kill", "harness", "test_victim")]
+    assert report.contributors[0].startswith("test reports kept by")
+
+
+def test_mapped_files_and_what_malloc_keeps_are_not_blamed(v2):  # F9
+    report = v2.run(f"{PYTEST} f9_not_use.py").kept_as("f9")
+    assert report.verdicts == [("oom_kill", "test", "test_greedy")]
+    assert report.finding["shares"].get("leak", 0) < 8 * MIB
+
+
+def test_files_on_tmpfs_are_memory(v2):
+    source = "import props\ndef test_leaker(): open('/dev/shm/kept', 'wb').writelines([bytes(1 << 20)] * 150)\n"
+    v2.write("/opt/scenarios/tmpfs.py", source + "def test_victim(): props.grow(0.5)\n")
+    unit = "-p OOMPolicy=continue -p TemporaryFileSystem=/dev/shm:size=500M,mode=1777"
+    report = v2.run(f"{PYTEST} tmpfs.py", unit=unit).kept_as("tmpfs")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+
+
+def test_a_short_spike_near_the_limit(v2):
+    report = v2.run(f"env SCENARIO_ROOM_MIB=255 {PYTEST} m2_leak.py -k 'spike or little'").kept_as("near")
+    assert [(each["kind"], each["cause"], each["severity"]) for each in report["findings"]] == [
+        ("near_limit", "memory", "warning")
+    ]
+    assert report.contributors == ["test_spike"]
+    assert sum(report.finding["shares"].values()) == approx(0.94 * LIMIT_MIB * MIB, rel=0.05)
+
+
+@pytest.mark.parametrize("cause", ["disk", "inodes"])
+def test_temporary_files_fill_the_disk_that_the_marks_are_on(v2, cause):  # L2
+    folder = f"/mnt/{cause}"
+    v2.sh(
+        f"mkdir {folder}; mke2fs -q -t ext4 -m 0 -N 1000 {folder}.img 48M\n"
+        f"mount -o loop {folder}.img {folder}; chmod 1777 {folder}"
+    )
+    unit = f"-E TMPDIR={folder} -E CIVITALS_DATA_DIR={folder}/data" + " -E SCENARIO_INODES=1" * (cause == "inodes")
+    report = v2.run(f"{PYTEST} l2_disk.py", unit=unit).report
+    assert report.verdicts == [("exhausted", cause, "test_tidy_victim")]
+    assert report.contributors == ["test_leaves_files", "test_leaves_some_elsewhere"]
+
+
+@pytest.mark.parametrize(
+    ("tests", "victim", "contributor"),
+    [
+        ("not maps", "test_writes", "test_leaker"),
+        ("not writes", "test_maps", "test_leaker"),
+    ],
+)
+def test_shared_memory_fills(v2, tests, victim, contributor):  # L3
+    report = v2.run(f"{PYTEST} l3_shm.py -k '{tests}'", unit=SMALL_SHM).kept_as(f"l3-{victim}")
+    assert (report.verdicts, report.contributors) == ([("exhausted", "shm", victim)], [contributor])
+    assert sum(report.finding["shares"].values()) == approx(40 * MIB, rel=0.02)
+
+
+def test_leaked_threads_reach_the_users_limit(v2):
+    report = v2.run(f"prlimit --nproc=100 {PYTEST} l4_threads.py").report
+    assert (report.verdicts, report.contributors) == ([("exhausted", "pids", "test_victim[0]")], ["test_leaker"])
+
+
+def stopped_when_ready(machine, command, unit, quota=None):
+    job = machine.start(command, unit=f"-p KillMode=mixed -p OOMPolicy=continue {unit}")
+    if quota:  # only now, or starting pytest would take a minute
+        machine.wait_for(f'grep -qs \'"k":"test"\' {job.folder}/marks/*/*.marks')
+        machine.sh(f"systemctl set-property --runtime {job.unit} CPUQuota={quota}")
+    job.ready()
+    machine.sh(f"systemctl stop {job.unit}")
+    return job.finish()
+
+
+@pytest.mark.parametrize("tests", ["oversubscribed", "each_is_slow"])
+def test_far_more_threads_than_the_quota(v2, tests):  # T7
+    report = stopped_when_ready(v2, f"{PYTEST} t7_threads.py -k {tests}", "", "80%").kept_as(f"t7-{tests}")
+    assert [verdict[:2] for verdict in report.verdicts] == [("interrupted", "starved")]
+    assert "a quota of 0.8 CPU" in report.finding["summary"]
+    assert "OMP_NUM_THREADS=1" in report.finding["advice"]
+
+
+def test_one_endless_loop_under_a_quota_is_not_starved(v2):
+    report = stopped_when_ready(v2, f"{PYTEST} t2_endless.py -k 'not c_loop'", "", "60%").report
+    assert report.verdicts == [("interrupted", "busy", "test_python_loop")]
+
+
+def test_thrashing_at_the_limit(v2):  # T8
+    report = stopped_when_ready(v2, f"{PYTEST} t8_thrash.py", "").kept_as("t8")
+    assert report.verdicts == [("interrupted", "starved", "test_victim")]
+    assert "thrashing at the 256 MiB limit" in report.finding["summary"]
+    assert "test_leaker" in report.finding["advice"]
+
+
+@pytest.fixture
+def earlyoom(v2):
+    v2.write("/etc/default/earlyoom", 'EARLYOOM_ARGS="-m 40 -r 0"\n')
+    v2.sh("systemctl start earlyoom")
+    yield
+    v2.sh("systemctl stop earlyoom")
+
+
+@pytest.mark.usefixtures("earlyoom")
+def test_earlyoom(v2):
+    command = f"env SCENARIO_ROOM_MIB=450 {PYTEST} m12_slow_leak.py"
+    report = v2.run(command, limit=None, unit="-p SupplementaryGroups=systemd-journal").kept_as("earlyoom")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+    assert report.finding["summary"].startswith("earlyoom killed the test process")
+
+    report = v2.run("sh -c 'kill -9 $$$$'").report  # without that group
+    assert report.verdicts == [("killed", "signal", None)]
+    assert any("group systemd-journal" in line for line in report.finding["evidence"])
+
+
+@pytest.fixture
+def oomd(v2):
+    v2.write("/etc/systemd/oomd.conf", "[OOM]\nDefaultMemoryPressureDurationSec=2\n")
+    v2.sh("systemctl start systemd-oomd")
+    yield
+    v2.sh("systemctl stop systemd-oomd.socket systemd-oomd")
+
+
+@pytest.mark.usefixtures("oomd", "daemon")
+def test_systemd_oomd(v2):
+    unit = "-p ManagedOOMMemoryPressure=kill -p ManagedOOMMemoryPressureLimit=4%"
+    job = v2.run(f"{PYTEST} t8_thrash.py", unit=unit, daemon=True)
+    v2.wait_for("grep -q 'more: civitals report' /var/tmp/agent.log")
+    print(v2.sh("cat /var/tmp/agent.log"))
+    report = Report(json.loads(job.civitals("report --format json")))
+    v2.keep("oomd", "/var/lib/civitals/jobs/*/recording.sqlite")
+    assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
+    assert report.finding["summary"].startswith("systemd-oomd killed the test process for memory pressure")
+
+
+@pytest.mark.parametrize("seed", [3, 10])
+def test_a_planted_cause(v2, seed):
+    assert planted_runs.under_a_cgroup_limit(v2, seed)[1] == "right"
