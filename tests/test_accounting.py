@@ -4,12 +4,16 @@ import random
 
 import pytest
 
+from civitals.monitor.diagnosis.files import Files
+from civitals.monitor.diagnosis.ledger import Ledger
 from civitals.monitor.diagnosis.pace import stall_threshold
 from civitals.monitor.diagnosis.report import diagnose
+from civitals.monitor.diagnosis.resources import DISK
 from civitals.monitor.diagnosis.shares import Holding, Split
 from civitals.monitor.model import records
 from civitals.monitor.model.readings import CgroupReading, ProcessReading
-from civitals.monitor.timeline.spans import family
+from civitals.monitor.timeline.background import their_part
+from civitals.monitor.timeline.spans import Span, family
 from rigs import MIB
 from rigs.records import Script
 
@@ -31,6 +35,91 @@ def test_shares_add_up_and_what_was_freed_is_not_blamed(seed):
     assert sum(finding.shares.values()) == limit
     assert (finding.cause, finding.contributors[0].name) == ("leak", "t.py::leaker")
     assert not any("borrows" in each.name for each in finding.contributors)
+
+
+def random_history(seed, noise):
+    """Tests keep sizes, some alike, and later ones free all or part of them. Gives the ledger and the truth."""
+    chance, ledger, truth = random.Random(seed), Ledger(noise), {}
+    sizes = [chance.randrange(20, 400) * noise for _ in range(6)]
+    for t in range(chance.randrange(2, 14)):
+        span = Span("test", f"t.py::test_{t}", t, t + 0.5)
+        if truth and chance.random() < 0.4:
+            holder = chance.choice(list(truth))
+            amount = truth[holder] if chance.random() < 0.7 else int(truth[holder] * chance.random())
+            truth[holder] -= amount
+            ledger.change(span, -amount, t)
+        else:
+            truth[span] = chance.choice(sizes)
+            ledger.change(span, truth[span], t)
+        assert ledger.total == sum(truth.values())
+        assert min(ledger.held.values(), default=1) > 0 <= ledger.in_doubt
+    return ledger, truth
+
+
+@pytest.mark.parametrize("noise", [4, MIB])
+def test_a_ledger_adds_up_and_seldom_puts_a_test_first_that_holds_less_than_it_says(noise):
+    """It can be misled only where a part of one holding happens to equal the whole of another."""
+    misled = 0
+    for seed in range(1000):
+        ledger, truth = random_history(seed, noise)
+        if ledger.held and max(ledger.held.values()) > ledger.in_doubt:
+            first = max(ledger.held, key=ledger.held.get)
+            misled += truth[first] < ledger.held[first] / 2
+    assert misled <= 10
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_split_adds_up_whatever_the_order_and_the_scale(seed):
+    chance = random.Random(seed)
+    shares = ["test", "leak", "fixture", "background", "harness", "parallelism", "neighbour", "unexplained"]
+    holdings = [Holding(chance.choice(shares), "test", f"n{n % 7}", chance.randrange(10**6)) for n in range(20)]
+    limit = chance.randrange(10**6, 2 * 10**7)
+    split = Split(holdings, limit)
+    assert (split.total, min(split.shares.values()) >= 0) == (limit, True)
+    amounts = [each.amount for each in split.contributors(split.leading)]
+    assert amounts == sorted(amounts, reverse=True)
+    assert sum(amounts) <= split.shares[split.leading]
+    assert Split(chance.sample(holdings, 20), limit).shares == split.shares
+    assert Split([each._replace(amount=each.amount * 1024) for each in holdings], limit * 1024).cause == split.cause
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_files_add_up_and_a_test_is_never_given_more_than_it_wrote(seed):
+    chance, script, used, wrote = random.Random(seed), Script(), 500 * MIB, {}
+    script.space(used)
+    for number in range(40):
+        name, own = f"t.py::test_{number}", chance.choice([0, 0, chance.randrange(50) * MIB])
+        used += own + chance.choice([0, 0, chance.randrange(-20, 80) * MIB])  # a neighbour's
+        script.start(name)
+        script.space(used, stored=wrote.setdefault(name, own))
+    files = Files(script.job.workers, "/", DISK, script.t)
+    assert all(amount <= 1.05 * wrote[span.name] for span, amount in files.ledger.held.items())
+    assert used - 500 * MIB <= files.ledger.total + files.unclaimed <= used - 400 * MIB
+
+
+def test_workers_that_claim_the_same_growth_get_only_what_is_proven():
+    tidy, leaky = Script(), Script()
+    for script, name, own, pause in ((tidy, "tidy", None, 0.1), (leaky, "leaky", ("/", 60 * MIB, 1), 0.2)):
+        script.space(0)
+        script.start(f"t.py::{name}")
+        script.t += pause
+        script.space(100 * MIB, stored=100 * MIB, own=own)
+    files = Files([*tidy.job.workers, *leaky.job.workers], "/", DISK, 1)
+    assert {span.name: amount for span, amount in files.ledger.held.items()} == {"t.py::leaky": 60 * MIB}
+
+
+@pytest.mark.parametrize(
+    ("growth", "theirs", "others", "part"),
+    [
+        (40, 10240, 0, 40),  # it keeps what it touches
+        (40, 20, 0, 40),  # in huge pages
+        (40, 5120, 5120, 20),
+        (40, 99999, 10240, 0),  # it frees what it touches, and the test grew
+        (40, 99999, 20, 0),  # the test grew in huge pages
+    ],
+)
+def test_the_part_of_leftover_threads(growth, theirs, others, part):
+    assert their_part(growth * MIB, theirs, others) == part * MIB
 
 
 def test_a_leak_that_every_test_shares_singles_nobody_out():

@@ -23,7 +23,7 @@ def test_background_work(v2, starter, within):  # M5
 
 
 def test_a_report_plugin(v2):  # M6
-    report = v2.run(f"{PYTEST} m6_report_plugin.py").kept_as("m6")
+    report = v2.run(f"{PYTEST} m6_report_plugin.py").report
     assert report.verdicts == [("oom_kill", "harness", "test_victim")]
     assert report.contributors[0].startswith("test reports kept by")
 
@@ -32,6 +32,7 @@ def test_mapped_files_and_what_malloc_keeps_are_not_blamed(v2):  # F9
     report = v2.run(f"{PYTEST} f9_not_use.py").kept_as("f9")
     assert report.verdicts == [("oom_kill", "test", "test_greedy")]
     assert report.finding["shares"].get("leak", 0) < 8 * MIB
+    assert "neighbour" not in report.finding["shares"]  # its growth pushes the file out, so its total stands still
 
 
 def test_files_on_tmpfs_are_memory(v2):
@@ -82,8 +83,8 @@ def test_leaked_threads_reach_the_users_limit(v2):
     assert (report.verdicts, report.contributors) == ([("exhausted", "pids", "test_victim[0]")], ["test_leaker"])
 
 
-def stopped_when_ready(machine, command, unit, quota=None):
-    job = machine.start(command, unit=f"-p KillMode=mixed -p OOMPolicy=continue {unit}")
+def stopped_when_ready(machine, command, quota=None):
+    job = machine.start(command, unit="-p KillMode=mixed -p OOMPolicy=continue")
     if quota:  # only now, or starting pytest would take a minute
         machine.wait_for(f'grep -qs \'"k":"test"\' {job.folder}/marks/*/*.marks')
         machine.sh(f"systemctl set-property --runtime {job.unit} CPUQuota={quota}")
@@ -94,19 +95,20 @@ def stopped_when_ready(machine, command, unit, quota=None):
 
 @pytest.mark.parametrize("tests", ["oversubscribed", "each_is_slow"])
 def test_far_more_threads_than_the_quota(v2, tests):  # T7
-    report = stopped_when_ready(v2, f"{PYTEST} t7_threads.py -k {tests}", "", "80%").kept_as(f"t7-{tests}")
+    job = stopped_when_ready(v2, f"{PYTEST} t7_threads.py -k {tests}", "80%")
+    report = job.kept_as("t7-oversubscribed") if tests == "oversubscribed" else job.report
     assert [verdict[:2] for verdict in report.verdicts] == [("interrupted", "starved")]
     assert "a quota of 0.8 CPU" in report.finding["summary"]
     assert "OMP_NUM_THREADS=1" in report.finding["advice"]
 
 
 def test_one_endless_loop_under_a_quota_is_not_starved(v2):
-    report = stopped_when_ready(v2, f"{PYTEST} t2_endless.py -k 'not c_loop'", "", "60%").report
+    report = stopped_when_ready(v2, f"{PYTEST} t2_endless.py -k 'not c_loop'", "60%").report
     assert report.verdicts == [("interrupted", "busy", "test_python_loop")]
 
 
 def test_thrashing_at_the_limit(v2):  # T8
-    report = stopped_when_ready(v2, f"{PYTEST} t8_thrash.py", "").kept_as("t8")
+    report = stopped_when_ready(v2, f"{PYTEST} t8_thrash.py").kept_as("t8")
     assert report.verdicts == [("interrupted", "starved", "test_victim")]
     assert "thrashing at the 256 MiB limit" in report.finding["summary"]
     assert "test_leaker" in report.finding["advice"]

@@ -261,3 +261,20 @@ def test_the_jobs_pythonpath_does_not_reach_our_own_imports(civitals):
         civitals.write(f"lib/{name}.py", "raise SystemExit(99)")
     result = civitals.run("true", env={"PYTHONPATH": "lib"})
     assert (result.code, result.report["job"]["status"]) == (0, "passed")
+
+
+def with_a_fault(civitals, fault, *words):
+    """`civitals run`, with something of its own broken."""
+    source = f"import sys\n{fault}\nfrom civitals.monitor.cli.main import main\nmain()"
+    return civitals.bare(sys.executable, "-c", source, "run", *words)
+
+
+def test_a_broken_installation_still_runs_the_command(civitals):
+    result = with_a_fault(civitals, "sys.modules['msgspec'] = None", "--", "sh", "-c", "echo ran; exit 3")
+    assert (result.code, result.out) == (3, b"ran\n")
+    assert "running the command unwatched" in result.err
+
+
+def test_the_time_limit_outlives_a_fault_in_the_supervisor(civitals):
+    fault = "from civitals.monitor.runner.family import Ancestors\nAncestors.first_to_end = None"
+    assert with_a_fault(civitals, fault, "--timeout", "1s", "--", "sleep", "600").code == 124

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -23,6 +24,18 @@ EXPECTED = {
     "t1": ([("interrupted", "blocked", "test_deadlock_in_fork")], "test_deadlock_in_fork"),
     "f1-ci": ([("killed", "signal", "test_bystander")], None),
     "f1-root": ([("killed", "signal", "test_bystander")], None),
+    "m5-thread": ([("oom_kill", "background", "test_victim")], "test_starts_thread"),
+    "m5-child": ([("oom_kill", "background", "test_victim")], "test_starts_child"),
+    "tmpfs": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "earlyoom": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "oomd": ([("oom_kill", "leak", "test_victim")], "test_leaker"),
+    "l3-test_maps": ([("exhausted", "shm", "test_maps")], "test_leaker"),
+    "l3-test_writes": ([("exhausted", "shm", "test_writes")], "test_leaker"),
+    "l4": ([("exhausted", "pids", "test_victim[0]")], "test_leaker"),
+    "t7-oversubscribed": ([("interrupted", "starved", "test_oversubscribed")], "test_oversubscribed"),
+    "t8": ([("interrupted", "starved", "test_victim")], None),
+    "near": ([], "test_spike"),
+    "f9": ([("oom_kill", "test", "test_greedy")], "test_greedy"),
     "f4": ([], None),
     "f5": ([], None),
     "neighbour-killed": ([], None),
@@ -53,3 +66,4 @@ def test_workers_that_fit_alone_are_both_named(tmp_path):
     ((kind, cause, victim),) = report.verdicts
     assert (kind, cause) == ("oom_kill", "parallelism")
     assert {victim, report.contributors[0].rstrip(")")} == {"test_model[0]", "test_model[1]"}
+    assert re.match(r"2 workers need (at least \d+ MiB of|more than the) 384 MiB.*; 1 fits", report.finding["advice"])

@@ -1,13 +1,14 @@
 """The parsers and readers, on file trees built for the purpose."""
 
 import contextlib
+import json
 import os
 import random
 
 import pytest
 
 from civitals.monitor.model.readings import CgroupReading, CpuQuota
-from civitals.monitor.sources import Unavailable, mark_files
+from civitals.monitor.sources import Unavailable, mark_files, system_journal
 from civitals.monitor.sources.cgroups import CgroupSource, Membership, parse_membership
 from civitals.monitor.sources.host import HostSource
 from civitals.monitor.sources.kernel_log import KernelLog, KillParser
@@ -177,3 +178,47 @@ def test_endless_marks_stop_at_the_limit(tmp_path, marks, monkeypatch):
     (tmp_path / "1.marks").write_bytes(b'{"k":"call","t":1}\n' * 300_000)
     assert len(times(marks.read_to_the_end())) < 120_000
     assert marks.over_limit
+
+
+def journal_line(unit, message):
+    return json.dumps({"_SYSTEMD_UNIT": unit, "__MONOTONIC_TIMESTAMP": "2500000", "MESSAGE": message}).encode()
+
+
+@pytest.mark.parametrize(
+    ("unit", "message", "pid", "cgroup"),
+    [
+        ("earlyoom", 'sending SIGTERM to process 51 uid 1 "py": badness 900, VmRSS 70 MiB', 51, None),
+        (
+            "earlyoom",
+            'sending SIGKILL to process 51 uid 1 "py": oom_score 9, VmRSS 7 MiB, cmdline "py s3cret"',
+            51,
+            None,
+        ),
+        (
+            "systemd-oomd",
+            "Killed /a.slice/b c.service due to memory pressure for /a.slice being 61%",
+            None,
+            "/a.slice/b c.service",
+        ),
+        ("systemd-oomd", "Marked /a.service for killing due to memory pressure for / being 61%", None, "/a.service"),
+        ("systemd-oomd", "Killed /a.service due to memory used (9) / total (10) and swap used", None, "/a.service"),
+    ],
+)
+def test_a_kill_in_the_journal(unit, message, pid, cgroup):
+    kill = system_journal.parse(journal_line(f"{unit}.service", message))
+    assert (kill.t, kill.killer, kill.pid, kill.cgroup) == (2.5, unit, pid, cgroup)
+    assert "s3cret" not in repr(kill)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        journal_line("earlyoom.service", "sending SIGTERM when mem <= 10.00% and swap <= 10.00%,"),
+        journal_line("runner.service", 'sending SIGTERM to process 51 uid 1 "py": badness 900'),
+        journal_line("earlyoom.service", [255, 0]),
+        b"-- No entries --",
+        b"\xff",
+    ],
+)
+def test_no_kill_in_the_journal(line):
+    assert system_journal.parse(line) is None

@@ -27,9 +27,9 @@ def advice(scene: Scene) -> str:
 
 def _about(scene: Scene, share: str) -> str:
     split, resource = scene.split, scene.resource
-    holders = split.holders(share)
+    holders = split.contributors(share)
     if not holders:
-        return "Compare the heaviest tests with the limit, and check what else runs here."
+        return "Run the victim alone, then with the tests before it, and check what else runs on this machine."
     top, amount = split.largest_of(share), resource.show(holders[0].amount or 0)
     match share:
         case "test":

@@ -91,7 +91,9 @@ def _warnings(job: Job, scope: Step, findings: list[Finding], silencer: Silencer
     }
     if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
         short.add("memory")
-    warnings = leaks_in(job, scope, silencer) + near_test_time_limits(job, scope, silencer)
+    warnings = near_test_time_limits(job, scope, silencer)
+    if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short
+        warnings += leaks_in(job, scope, silencer)
     if "memory" not in short and all(each.cause != "starved" for each in findings):
         warnings += near_memory_limit(job, scope)
     for step in job.steps.values():

@@ -15,6 +15,7 @@ Measure = Literal["memory", "virtual", "threads", "descriptors"]
 
 _TOLERANCE = 0.03  # besides the noise, between a free and what it matches
 _MATERIAL = 0.05  # of all that is held; a smaller free can't change a verdict
+_CHURN = 0.25  # of the largest holding
 _MAX_CANDIDATES = 300
 _MAX_SUSPECTS = 6
 
@@ -80,14 +81,12 @@ class Ledger:
 
     def _take_from_fixtures(self, owner: Span, amount: int, t: float) -> int:
         """Those that were torn down in the owner's time, unless the owner's own is the better fit."""
-        latest = islice(reversed(self._large), _MAX_CANDIDATES)
-        released = [span for span in latest if span.teardown_at and owner.start <= span.teardown_at <= t]
+        fixtures = (span for span in islice(reversed(self._large), _MAX_CANDIDATES) if span.type == "fixture")
+        released = [span for span in fixtures if span.teardown_at and owner.start <= span.teardown_at <= t]
         own, theirs = self.held.get(owner, 0), self._held_by(released)
-        return (
-            0
-            if abs(own - amount) < min(abs(theirs - amount), abs(theirs + own - amount))
-            else self.take(released, amount)
-        )
+        if abs(own - amount) < min(abs(theirs - amount), abs(theirs + own - amount)):
+            return 0
+        return self.take(released, amount)
 
     def _take_from_others(self, amount: int) -> int:
         matches = self.matches(amount)
@@ -98,9 +97,11 @@ class Ledger:
             taken = self.take(sure, amount)
             disputed = list(dict.fromkeys(span for spans in matches for span in spans if span not in sure))
             return taken + self._take_doubtfully(_by_name(disputed), amount - taken)
-        taken = self._take_from_doubt(amount)  # what comes and goes tends to do so again
-        groups: list[Iterable[Span]] = [*_by_name(span for span in reversed(self._large) if span.type != "harness")]
-        return taken + self._take_doubtfully([*groups, reversed(self._small)], amount - taken)
+        groups = _by_name(span for span in reversed(self._large) if span.type != "harness")
+        # What comes and goes tends to do so again, and must not wear a far larger holding away.
+        if amount <= min(self.in_doubt, _CHURN * max(map(self._held_by, groups), default=0)):
+            return self._take_from_doubt(amount)
+        return self._take_doubtfully([*groups, reversed(self._small)], amount)
 
     def _take_doubtfully(self, groups: Iterable[Iterable[Span]], amount: int) -> int:
         """Any of them may have been the one to lose it."""

@@ -11,7 +11,7 @@ from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import Split, ledger_holdings, span_holding
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.model.report import Contributor, Finding
-from civitals.monitor.model.units import MIB, count, duration, size
+from civitals.monitor.model.units import count, duration, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt
 from civitals.monitor.timeline.steps import Step
@@ -20,7 +20,6 @@ from civitals.monitor.timeline.worker import Worker
 _NEAR_MEMORY = 0.9
 _NEAR_TIME = 0.8  # time varies more from run to run
 _COMFORTABLE = 0.7
-_AN_ARENA = 32 * MIB
 
 
 def near_memory_limit(job: Job, step: Step) -> list[Finding]:
@@ -57,8 +56,7 @@ def _fullest_moment(job: Job, step: Step) -> Iterator[tuple[Scene, int, str]]:
 
 def _widest_moment(job: Job, worker: Worker) -> Iterator[tuple[Scene, int, str]]:
     limit, level, widest = worker.address_limit, worker.balance.level, worker.balance.widest
-    # A thread's arena briefly takes twice its size if it can, so with threads the peak says little.
-    if not (limit and level and widest and limit.name == "RLIMIT_AS") or level.reserved > _AN_ARENA:
+    if not (limit and level and widest and limit.name == "RLIMIT_AS"):
         return
     (t, span), peak = widest, level.peak_virtual or 0
     if _NEAR_MEMORY * limit.size <= peak <= limit.size:

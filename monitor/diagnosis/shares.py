@@ -139,4 +139,5 @@ class Split:
 
     def contributors(self, share: str) -> list[Contributor]:
         holders, floor = self.holders(share), _SMALLEST_CONTRIBUTOR * self.shares.get(share, 0)
-        return [each for each in holders if (each.amount or 0) >= floor][:_MAX_CONTRIBUTORS] or holders[:3]
+        found = [each for each in holders if (each.amount or 0) >= floor][:_MAX_CONTRIBUTORS]
+        return found if found or share == UNEXPLAINED else holders[:3]

@@ -70,14 +70,14 @@ def _sentence(clause: str) -> str:
 
 def _holds(scene: Scene, share: str) -> str:
     split, show = scene.split, scene.resource.show
-    amount, holders = show(split.shares[share]), split.holders(share)
+    amount, holders = show(split.shares[share]), split.contributors(share)
     top = f"{holders[0].name} ({show(holders[0].amount or 0)})" if holders else ""
     most = f", the largest part by {top}" if top else ""
     match share:
         case "test":
             return f"the test's own demand was at least {amount}"
         case "leak" if split.is_spread("leak"):
-            return f"{count(len(holders), 'earlier test')} each left a little behind, {amount} in all"
+            return f"{count(len(split.holders(share)), 'earlier test')} each left a little behind, {amount} in all"
         case "leak":
             return f"earlier tests still held {amount}{most}"
         case "fixture":

@@ -55,7 +55,7 @@ class Background:
 
 
 def their_part(growth: int, their_faults: int, other_faults: int) -> int:
-    """A fault brings in a page or a huge page, and may be undone by a free. The doubt favours the threads."""
+    """A fault brings in a page or a huge page, and may be undone by a free. In doubt, it is not theirs."""
     certain = growth - other_faults * _HUGE_PAGE
     likely = min(growth - other_faults * _PAGE, their_faults * _PAGE)
     if their_faults * _PAGE > 2 * likely:

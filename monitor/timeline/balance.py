@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from civitals.monitor.model import marks
+from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.background import Background
 from civitals.monitor.timeline.spans import Attempt, Span, family
 
@@ -43,9 +44,10 @@ class Balance:
     def measure(self, reading: marks.Reading, t: float, owner: Span, attempt: Attempt | None) -> None:
         base, since = self.level or _NOTHING, self.read_at
         self.level, self.read_at = reading, t
-        if (reading.peak_virtual or 0) > (base.peak_virtual or 0):
-            self.widest = t, owner
         kept, reserved = reading.kept_by_malloc - base.kept_by_malloc, reading.reserved - base.reserved
+        if (reading.peak_virtual or 0) > (base.peak_virtual or 0):
+            # A new thread's arena briefly takes twice its size if it can, so such a peak says little.
+            self.widest = (t, owner) if reserved < MIB else None
         rise = reading.memory - base.memory
         memory, virtual = rise - kept, reading.virtual - base.virtual - kept - reserved
         threads, descriptors = _rise(base.threads, reading.threads), _rise(base.descriptors, reading.descriptors)

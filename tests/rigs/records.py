@@ -27,6 +27,11 @@ class Script:
         self.t, self.memory = self.t + seconds, self.memory + keeps
         self.mark(marks.AttemptEnd(self.t, self.reading(), outcome))
 
+    def space(self, used, stored=0, own=None):
+        self.t += 0.001
+        disk = marks.Disk("/", "disk", used, (10 << 30) - used, 0, 0)
+        self.mark(marks.Space(self.t, [disk], marks.Work(stored, 0, stored, 0), own))
+
     def refuse(self, test_id, limit):
         self.start(test_id)
         self.t += 0.001

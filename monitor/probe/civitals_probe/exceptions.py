@@ -63,7 +63,7 @@ def shortage(failure: BaseException) -> tuple[str, bool, str] | None:
             return "space", True, SHM
         for resource, pattern in _SHORTAGE_WORDS:
             if pattern.search(words):
-                return resource, words == "can't start new thread", ""
+                return resource, words == "can't start new thread" and not _came_from_raise(error.__traceback__), ""
     return None
 
 

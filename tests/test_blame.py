@@ -1,0 +1,164 @@
+"""Who is blamed when the running test isn't at fault: under an address-space limit, and the descriptor limit."""
+
+import pytest
+
+from rigs import MIB, SCENARIOS, planted_runs
+from rigs.planted import CAUSES
+from rigs.product import PYTEST
+
+LIMITED = {"SCENARIO_RLIMIT": "RLIMIT_AS", "MALLOC_ARENA_MAX": "1"}
+HEADER = "import errno, os, resource, subprocess, threading, time, pytest\nfrom props import block, grow\nKEPT = {}\n"
+VICTIM = "\ndef test_victim(): block(0.6)"
+
+
+def run(civitals, source, *arguments, env=LIMITED):
+    for name in ("conftest.py", "props.py"):
+        civitals.write(name, (SCENARIOS / name).read_text())
+    civitals.write("test_it.py", HEADER + source)
+    return civitals.run(*PYTEST, *arguments, env=env).report
+
+
+@pytest.mark.parametrize("seed", range(len(CAUSES)))
+def test_a_planted_cause(civitals, seed):
+    assert planted_runs.under_an_address_limit(civitals, seed)[1] == "right"
+
+
+def test_a_thread_that_keeps_allocating(civitals):  # M5
+    report = civitals.scenario("m5_background.py", "-k", "not child", env=LIMITED).report
+    assert (report.verdicts, report.contributors) == (
+        [("alloc_failure", "background", "test_victim")],
+        ["test_starts_thread"],
+    )
+
+
+@pytest.mark.parametrize(
+    "leftover",
+    [
+        "def churn():\n while True: bytearray(34 << 20); time.sleep(0.01)\n"
+        "def test_first(): threading.Thread(target=churn, daemon=True).start()\n"
+        "def test_leaker(): KEPT[0] = grow(0.6, 0.004)",
+        "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\n"
+        "def test_first(): pool.submit(int).result()\n"
+        "def test_leaker(): KEPT[0] = pool.submit(grow, 0.6, 0.004).result()",
+    ],
+    ids=["one that frees what it takes", "a pool's"],
+)
+def test_a_thread_that_is_not_at_fault(civitals, leftover):
+    report = run(civitals, leftover + VICTIM, env=LIMITED | {"SCENARIO_ROOM_MIB": "400"})
+    assert (report.verdicts, report.contributors[0]) == ([("alloc_failure", "leak", "test_victim")], "test_leaker")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "contributor"),
+    [
+        ("m6_report_plugin.py", "test reports kept by m6_report_plugin"),
+        ("m6_late_import.py", "the first import of heavy"),
+    ],
+)
+def test_a_plugin_or_an_import(civitals, scenario, contributor):  # M6
+    report = civitals.scenario(scenario, env=LIMITED | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).report
+    assert (report.verdicts, report.contributors[0]) == ([("alloc_failure", "harness", "test_victim")], contributor)
+
+
+def test_output_that_pytest_keeps(civitals):
+    report = run(
+        civitals, "@pytest.mark.parametrize('n', range(30))\ndef test_loud(n): print('x' * (4 << 20))" + VICTIM
+    )
+    assert report.verdicts == [("alloc_failure", "harness", "test_victim")]
+    assert report.finding["contributors"][0]["name"] == "output captured from test_it.py::test_loud"
+
+
+def test_advice_names_a_fixtures_scope_size_and_last_user(civitals):
+    fixture = "@pytest.fixture(scope='session')\ndef graph(): return block(0.7)\n"
+    users = "def test_a(graph): pass\ndef test_b(): pass\ndef test_c(graph): pass\ndef test_d(): pass"
+    advice = run(civitals, fixture + users + VICTIM).finding["advice"]
+    assert advice.startswith("Narrow fixture `graph` (session scope, 140 MiB, last used by test_it.py::test_c)")
+    advice = run(civitals, fixture + users + VICTIM.replace("victim()", "victim(graph)")).finding["advice"]
+    assert advice.startswith("Shrink fixture `graph`")
+
+
+def test_a_leak_is_not_hidden_by_a_fixtures_teardown_in_the_same_test(civitals):
+    source = (
+        "@pytest.fixture(scope='class')\ndef data(): return block(0.3)\n"
+        "class TestIt:\n def test_first(self, data): pass\n def test_leaker(self, data): KEPT[0] = block(0.55)"
+    )
+    report = run(civitals, source + VICTIM)
+    assert report.contributors == ["TestIt::test_leaker"]
+    assert report.finding["shares"].get("fixture", 0) < MIB
+
+
+def test_a_free_that_could_be_eithers_accuses_neither(civitals):
+    source = "def test_a(): KEPT[0] = block(0.48)\ndef test_b(): KEPT[1] = block(0.48)\ndef test_frees(): del KEPT[0]"
+    report = run(civitals, source + "\ndef test_c(): KEPT[2] = block(0.2)\n" + VICTIM)
+    assert (report.verdicts, report.contributors) == ([("alloc_failure", "unknown", "test_victim")], [])
+    assert any("test_a" in line and "test_b" in line for line in report.finding["evidence"])
+
+
+def test_what_was_freed_into_mallocs_pool_is_no_longer_blamed(civitals):
+    source = (
+        "def test_borrows(): KEPT[0] = [b'1' * 30_000 for _ in range(4500)]; KEPT[1] = b'1' * 90_000\n"
+        "def test_frees(): del KEPT[0]\ndef test_leaker(): KEPT[2] = [b'1' * 30_000 for _ in range(4200)]"
+    )
+    assert run(civitals, source + VICTIM).contributors == ["test_leaker"]
+
+
+@pytest.mark.parametrize("mode", [(), ("-n", "1")], ids=["plain", "xdist"])
+def test_leaked_descriptors(civitals, mode):  # L1
+    report = civitals.scenario("l1_descriptors.py", *mode).report
+    assert (report.verdicts, len(report["findings"])) == ([("exhausted", "descriptors", "test_victim[0]")], 1)
+    assert [(each["amount"]) for each in report.finding["contributors"]] == [160, 30]
+    assert (report.contributors, sum(report.finding["shares"].values())) == (["test_leaker", "test_leaks_a_few"], 256)
+
+
+FEW_DESCRIPTORS = "resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))\n"
+
+
+def test_descriptors_that_stay_used_up(civitals):
+    """pytest itself can then open nothing."""
+    source = "@pytest.mark.parametrize('n', range(200))\ndef test_leaker(n): KEPT[n] = os.open(os.devnull, 0)"
+    report = run(civitals, FEW_DESCRIPTORS + source, env={})
+    assert [verdict[:2] for verdict in report.verdicts] == [("exhausted", "descriptors")]
+    assert report.contributors == ["test_leaker"]
+
+
+def test_one_test_that_opens_too_many(civitals):
+    report = run(civitals, FEW_DESCRIPTORS + "def test_greedy(): [open(os.devnull) for _ in range(200)]", env={})
+    assert (report.verdicts, report.contributors) == ([("exhausted", "descriptors", "test_greedy")], ["test_greedy"])
+
+
+def test_threads_that_use_up_the_address_space_are_no_pids_limit(civitals):
+    source = (
+        "@pytest.mark.parametrize('n', range(40))\n"
+        "def test_leaker(n): threading.Thread(target=time.sleep, args=(99,), daemon=True).start()"
+    )
+    report = run(civitals, source)
+    assert ([verdict[:2] for verdict in report.verdicts], report.contributors) == (
+        [("alloc_failure", "leak")],
+        ["test_leaker"],
+    )
+
+
+def test_errors_that_the_readings_do_not_bear_out(civitals):
+    source = (
+        "def test_a(): raise OSError(errno.ENOSPC, 'No space left on device', '/tmp/x')\n"
+        "def test_b(): raise OSError(errno.EMFILE, 'Too many open files')\n"
+        "def test_c(): raise RuntimeError('Resource temporarily unavailable')\n"
+        'def test_d(): raise RuntimeError("can\'t start new thread")\n'
+        "def test_e(): assert 'Bus error' == 'SIGBUS'\n"
+        "def test_f(): reader, _ = os.pipe2(os.O_NONBLOCK); os.read(reader, 1)"
+    )
+    assert run(civitals, source, env={})["findings"] == []
+
+
+def test_no_space_on_no_known_disk_accuses_nobody(civitals):
+    report = run(civitals, "def test_it(): os.write(os.open('/dev/full', os.O_WRONLY), b'1')", env={})
+    assert (report.verdicts, report.contributors) == ([("exhausted", "unknown", "test_it")], [])
+
+
+def test_a_bus_error_with_room_to_spare_is_a_crash(civitals):
+    source = (
+        "import mmap\ndef test_it(tmp_path):\n resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        " file = open(tmp_path / 'f', 'w+b'); file.truncate(4096)\n"
+        " mapped = mmap.mmap(file.fileno(), 0); file.truncate(0); mapped[0]"
+    )
+    assert run(civitals, source, env={}).verdicts == [("crash", "signal", "test_it")]
