@@ -33,7 +33,7 @@ EXPECTED = {
     "l3-test_writes": ([("exhausted", "shm", "test_writes")], "test_leaker"),
     "l4": ([("exhausted", "pids", "test_victim[0]")], "test_leaker"),
     "t7-oversubscribed": ([("interrupted", "starved", "test_oversubscribed")], "test_oversubscribed"),
-    "t8": ([("interrupted", "starved", "test_victim")], None),
+    "t8": ([("interrupted", "starved", "test_victim")], "test_leaker"),
     "near": ([], "test_spike"),
     "f9": ([("oom_kill", "test", "test_greedy")], "test_greedy"),
     "f4": ([], None),
@@ -67,3 +67,8 @@ def test_workers_that_fit_alone_are_both_named(tmp_path):
     assert (kind, cause) == ("oom_kill", "parallelism")
     assert {victim, report.contributors[0].rstrip(")")} == {"test_model[0]", "test_model[1]"}
     assert re.match(r"2 workers need (at least \d+ MiB of|more than the) 384 MiB.*; 1 fits", report.finding["advice"])
+
+
+def test_a_leak_keeps_its_size_though_the_last_tick_shows_an_emptied_cgroup(tmp_path):
+    report, _ = replay(DATA / "recordings/oomd-cgroup-v2.sqlite.gz", tmp_path)
+    assert report.finding["contributors"][0]["amount"] > 140 << 20

@@ -11,6 +11,8 @@ from civitals.monitor.model.report import JobSummary
 from civitals.monitor.store import recording
 from civitals.monitor.timeline.job import Job
 
+_MAX_FAILURES = 60  # in a row, about one a second
+
 
 class Journal:
     def __init__(self, path: Path, started: JobStarted, owner: int) -> None:
@@ -18,6 +20,7 @@ class Journal:
         self.job = Job(started)
         self._path = path
         self._unwritten: list[Record] = [started]
+        self._failures = 0
         self._writer: recording.Writer | None = None
         self._lock: int | None = None
         try:
@@ -38,16 +41,20 @@ class Journal:
         if self._writer:
             self._unwritten.append(record)
 
-    def flush(self) -> None:
-        unwritten, self._unwritten = self._unwritten, []
-        if self._writer and unwritten:
+    def flush(self, last_chance: bool = False) -> None:
+        """A test that fills the disk often cleans up again, so what can't be written waits for a while."""
+        if self._writer and self._unwritten:
             try:
-                self._writer.append(unwritten)
+                self._writer.append(self._unwritten)
             except (OSError, sqlite3.Error) as error:
+                self._failures += 1
+                if self._failures < _MAX_FAILURES and not last_chance:
+                    return
                 self._give_up(error)
+        self._unwritten, self._failures = [], 0
 
     def close(self, summary: JobSummary | None) -> None:
-        self.flush()
+        self.flush(last_chance=True)
         self._close_writer(summary)
         if self._lock is not None:
             os.close(self._lock)

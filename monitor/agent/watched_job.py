@@ -171,6 +171,7 @@ class WatchedJob:
         if self._steps[ended.step].marks.ends_mid_line():
             self._note("The probe could not write all of its marks, so tests may be missing.", marks_lost=True)
         self.journal.add(ended)
+        self.journal.flush(last_chance=True)
         self._steps.pop(ended.step).marks.close()
 
     def close(self, summary: JobSummary | None) -> None:

@@ -57,7 +57,7 @@ class Ledger:
 
     def matches(self, amount: int) -> list[list[Span]]:
         """The likeliest sets of holders whose all it could have been: one, one test's cases, or the latest few."""
-        latest = list(islice(reversed(self._large), _MAX_CANDIDATES))
+        latest = [span for span in islice(reversed(self._large), _MAX_CANDIDATES) if span.type != "harness"]
         sets = [[span] for span in latest] + [spans for spans in _by_name(latest) if len(spans) > 1]
         errors = [(abs(self._held_by(spans) - amount), spans) for spans in sets]
         slack = self._noise + _TOLERANCE * amount

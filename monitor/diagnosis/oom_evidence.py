@@ -52,9 +52,15 @@ def _examine_journalled(job: Job, entry: JournalKill) -> Kill | None:
     if process is None:
         return None
     before = [snapshot for snapshot in ticks if process in snapshot.processes]
-    limit = tightest_limit(before[-1]) if entry.cgroup else limits_in(before[-1]).get(None)
+    # The last ticks may show it still listed, though its memory has gone.
+    while (limit := _limit_of(entry, before[-1])) and limit.used < 0.9 * limit.inside(before[-1]) and before[1:]:
+        before.pop()
     event = OomEvent(before[-1].t, max(before[-1].t, min(entry.t, process.gone_at or entry.t)))
     return Kill(event, process, list(sizes), limit, [], before, [], entry)
+
+
+def _limit_of(entry: JournalKill, snapshot: Snapshot) -> Limit | None:
+    return tightest_limit(snapshot) if entry.cgroup else limits_in(snapshot).get(None)
 
 
 def _examine(job: Job, event: OomEvent) -> Kill | None:

@@ -6,7 +6,7 @@ from civitals.monitor.diagnosis.effort import Effort
 from civitals.monitor.diagnosis.resources import MEMORY
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import Split
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import Limit, limits_over
@@ -66,6 +66,7 @@ def _short_of_memory(finding: Finding, job: Job, work: Effort, t: float) -> None
         memory = wording.finding("", what, Scene(job, worker, snapshot.t, MEMORY, Split(holdings, None)))
         finding.summary += " " + memory.summary
         if limit.used > limit.size / 2:
+            finding.contributors = [Contributor(each.type, each.name, None) for each in memory.contributors]
             finding.advice = memory.advice
         else:
             finding.advice = f"The files that it keeps reading don't fit in {size(limit.headroom)}: raise the limit."
