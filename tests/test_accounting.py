@@ -122,6 +122,21 @@ def test_the_part_of_leftover_threads(growth, theirs, others, part):
     assert their_part(growth * MIB, theirs, others) == part * MIB
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_any_history_gets_a_verdict(seed):
+    chance, script = random.Random(seed), Script()
+    for number in range(150):
+        scale = chance.choice([50_000, MIB, 3 * MIB, 40 * MIB])
+        change = max(int(chance.uniform(-1, 1) * scale), 30 * MIB - script.memory)
+        script.test(chance.choice([f"t.py::test_{number}", f"t.py::test_cases[{number}]", ""]), change)
+    limit = script.memory + chance.randrange(50 * MIB)
+    if seed % 2:
+        script.refuse("t.py::victim", limit)
+    report = diagnose(script.end(seed % 2))
+    assert report.notes == []
+    assert [sum(each.shares.values()) for each in report.findings if each.severity == "error"] == [limit] * (seed % 2)
+
+
 def test_a_leak_that_every_test_shares_singles_nobody_out():
     script = Script()
     for number in range(300):

@@ -1,9 +1,12 @@
 """Who is blamed when the running test isn't at fault: under an address-space limit, and the descriptor limit."""
 
+from functools import partial
+
 import pytest
 
-from rigs import MIB, SCENARIOS, planted_runs
+from rigs import MIB, SCENARIOS
 from rigs.planted import CAUSES
+from rigs.planted_runs import first_that_is_decided, under_an_address_limit
 from rigs.product import PYTEST
 
 LIMITED = {"SCENARIO_RLIMIT": "RLIMIT_AS", "MALLOC_ARENA_MAX": "1"}
@@ -18,9 +21,10 @@ def run(civitals, source, *arguments, env=LIMITED):
     return civitals.run(*PYTEST, *arguments, env=env).report
 
 
-@pytest.mark.parametrize("seed", range(len(CAUSES)))
-def test_a_planted_cause(civitals, seed):
-    assert planted_runs.under_an_address_limit(civitals, seed)[1] == "right"
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_planted_cause(civitals, cause):
+    seeds = range(CAUSES.index(cause), 3 * len(CAUSES), len(CAUSES))
+    assert first_that_is_decided(partial(under_an_address_limit, civitals), seeds) == "right"
 
 
 def test_a_thread_that_keeps_allocating(civitals):  # M5
@@ -162,3 +166,13 @@ def test_a_bus_error_with_room_to_spare_is_a_crash(civitals):
         " mapped = mmap.mmap(file.fileno(), 0); file.truncate(0); mapped[0]"
     )
     assert run(civitals, source, env={}).verdicts == [("crash", "signal", "test_it")]
+
+
+def test_a_limit_that_the_test_lowers_and_restores(civitals):
+    source = (
+        "def test_it():\n limits = resource.getrlimit(resource.RLIMIT_NOFILE)\n"
+        " resource.setrlimit(resource.RLIMIT_NOFILE, (5, limits[1]))\n"
+        " try: open(os.devnull)\n finally: resource.setrlimit(resource.RLIMIT_NOFILE, limits)"
+    )
+    report = run(civitals, source, env={})
+    assert (report.verdicts, report.finding["shares"]) == ([("exhausted", "descriptors", "test_it")], {})

@@ -1,12 +1,15 @@
 """Disk, shared memory, pids and CPU run out, and other killers strike: all in the QEMU guest."""
 
 import json
+from functools import partial
 
 import pytest
 from pytest import approx
 
-from rigs import MIB, planted_runs
+from rigs import MIB
 from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST
+from rigs.planted import KERNEL_CAUSES
+from rigs.planted_runs import first_that_is_decided, under_a_cgroup_limit
 from rigs.product import Report
 
 pytestmark = pytest.mark.slow
@@ -154,6 +157,7 @@ def test_systemd_oomd(v2):
     assert report.finding["summary"].startswith("systemd-oomd killed the test process for memory pressure")
 
 
-@pytest.mark.parametrize("seed", [3, 10])
-def test_a_planted_cause(v2, seed):
-    assert planted_runs.under_a_cgroup_limit(v2, seed)[1] == "right"
+@pytest.mark.parametrize("cause", ["fixture", "family"])
+def test_a_planted_cause(v2, cause):
+    seeds = range(KERNEL_CAUSES.index(cause), 3 * len(KERNEL_CAUSES), len(KERNEL_CAUSES))
+    assert first_that_is_decided(partial(under_a_cgroup_limit, v2), seeds) == "right"

@@ -209,3 +209,35 @@ def test_a_forked_test_whose_result_is_lost_has_failed(civitals):
     civitals.write("test_it.py", "def test_it(record_property): record_property('not for marshal', object())")
     result = civitals.run(*PYTEST, "--forked")
     assert (result.code, result.report.tests["test_it"]["outcome"]) == (1, "failed")
+
+
+def test_a_first_import_neither_reads_tmp_path_nor_loses_an_alarm(civitals):
+    source = """
+        import os, signal, sys, time, pytest
+
+        def test_folder_is_not_read(tmp_path):
+            (tmp_path / "large").write_bytes(bytes(4 << 20))
+            os.utime(tmp_path, (1, 1))
+            import wave
+            assert tmp_path.stat().st_atime == 1
+
+        def ring(number, frame):
+            raise TimeoutError
+
+        def test_alarm(tmp_path, monkeypatch):
+            monkeypatch.syspath_prepend(tmp_path)
+            signal.signal(signal.SIGALRM, ring)
+            lost = 0
+            for number in range(40):  # due just as the import ends
+                (tmp_path / f"m{number}.py").write_text(f"import signal; signal.setitimer(0, {60 + 2 * number}e-6)")
+            for number in range(40):
+                try:
+                    __import__(f"m{number}")
+                    time.sleep(0.05)
+                    lost += 1
+                except TimeoutError:
+                    pass
+            assert lost < 8  # importlib has such a moment of its own
+        """
+    civitals.write("test_it.py", source)
+    assert civitals.run(*PYTEST, "-p", "no:timeout").code == 0

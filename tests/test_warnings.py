@@ -28,6 +28,7 @@ def passing(civitals, source, *arguments, **options):
     result = civitals.run(*PYTEST, *arguments, **options)
     assert result.code == 0, result.out.decode()
     assert all(each["severity"] == "warning" for each in result.report["findings"])
+    assert result.report["notes"] == []
     return result
 
 
@@ -60,7 +61,8 @@ def test_memory_that_every_test_leaves(civitals):
             "memory",
             "def hoard(): KEPT.append(grow(0.7, 0.01)); time.sleep(99)\n"
             "def test_leaker(): threading.Thread(target=hoard, daemon=True).start()\n"
-            "def test_waits():\n while not KEPT: time.sleep(0.05)",
+            "@cases\ndef test_waits(case): time.sleep(0.15)\n"
+            "def test_last():\n while not KEPT: time.sleep(0.05)",
         ),
         (
             "shm",
@@ -90,6 +92,12 @@ HEALTHY = {
     + LEAKER,
     "a fixture's own": (
         "@pytest.fixture(scope='session', params=range(8))\ndef data(): return block(0.2)\ndef test_it(data): pass"
+    ),
+    "a warm-up in an earlier test's thread": (
+        "import queue\ntodo, done = queue.Queue(), queue.Queue()\n"
+        "def serve():\n while True: KEPT.append(grow(todo.get(), 0.003)); done.put(0)\n"
+        "def test_starts(): threading.Thread(target=serve, daemon=True).start()\n"
+        "def test_warms_up(): todo.put(0.6); done.get()"
     ),
     "kept by malloc": (
         "@cases\ndef test_it(case):\n pieces = [b'1' * 50_000 for _ in range(300 * case)]\n KEPT.append(b'1' * 60_000)"

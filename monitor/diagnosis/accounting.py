@@ -28,7 +28,7 @@ def sizes_under(limit: Limit | None, snapshot: Snapshot) -> dict[Process, int]:
     return sizes
 
 
-def largest_worker(sizes: dict[Process, int]) -> Worker | None:
+def _largest_worker(sizes: dict[Process, int]) -> Worker | None:
     totals: Counter[Worker] = Counter()
     for process, size in sizes.items():
         if process.worker and (process.worker.attempts or process.worker.collections):
@@ -96,6 +96,14 @@ def beyond_processes(limit: Limit, outside: int, in_files: int, worker: Worker |
         Holding(UNEXPLAINED, "harness", TMPFS, in_files - sum(each.amount for each in files), note=note),
         Holding(UNEXPLAINED, "harness", "", limit.kernel),
     ]
+
+
+def holdings_at(snapshot: Snapshot, limit: Limit) -> tuple[Worker | None, list[Holding]]:
+    """All that is in use of a memory limit at a tick, from the point of view of the largest worker."""
+    sizes = sizes_under(limit, snapshot)
+    worker, t = _largest_worker(sizes), snapshot.t
+    beyond = beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, t)
+    return worker, job_holdings(sizes, t, worker, t) + beyond
 
 
 def describe_worker(worker: Worker, t: float) -> str:

@@ -3,6 +3,7 @@
 import signal
 from typing import NamedTuple
 
+from civitals.monitor.diagnosis.files import disks_of
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import signal_name, size
@@ -97,6 +98,12 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
             "The fault is in native code. Run it alone, under gdb if need be; "
             "if it passes alone, something earlier corrupted memory."
         )
+        disks = disks_of([death.worker]) if death.worker and name == "SIGBUS" else []
+        finding.evidence = [
+            f"filling {disk.mount} gives SIGBUS too; it had {size(disk.free)} left before"
+            for disk in disks
+            if disk.kind == "shm"
+        ]
         return finding
     finding.kind, finding.summary = "killed", f"{subject} {how}."
     finding.advice = "Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself."

@@ -1,5 +1,7 @@
 """Explains a test that failed for want of descriptors or tasks. The readings have to bear the error out."""
 
+from msgspec.structs import replace
+
 from civitals.monitor.diagnosis import wording
 from civitals.monitor.diagnosis.accounting import job_holdings
 from civitals.monitor.diagnosis.alloc_failure import explain_refusal
@@ -26,9 +28,16 @@ def explain_shortage(job: Job, worker: Worker, mark: RanShort) -> Finding | None
 
 
 def _descriptors(job: Job, worker: Worker, mark: RanShort) -> Finding | None:
-    ledger = ledger_at(worker, mark.t, "descriptors", DESCRIPTORS.noise)
-    if not mark.rlimit or not (mark.from_kernel or ledger.total >= _NEARLY_ALL * mark.rlimit):
+    if mark.from_kernel and not mark.rlimit:
+        what = "The test ran out of descriptors under a lower limit than it ended with."
+        finding = wording.unknown(
+            "exhausted", what, "Check the limit that the test sets for itself.", job, worker, mark.t
+        )
+        return replace(finding, cause="descriptors")
+    still_open = (mark.r and mark.r.descriptors) or 0
+    if not mark.rlimit or not (mark.from_kernel or still_open >= _NEARLY_ALL * mark.rlimit):
         return None
+    ledger = ledger_at(worker, mark.t, "descriptors", DESCRIPTORS.noise)
     split = with_request(ledger_holdings(ledger, worker.activity_at(mark.t).span), mark.rlimit, worker, mark.t)
     what = f"The test process reached its limit of {mark.rlimit:,} open descriptors."
     return wording.finding("exhausted", what, Scene(job, worker, mark.t, DESCRIPTORS, split), "descriptors")

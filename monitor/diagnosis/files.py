@@ -66,7 +66,9 @@ class Files:
     def _dispute(self, claim: _Claim, shortfall: int) -> bool:
         """Workers that wrote at the same time claim more than there is: only what is proven stands."""
         rivals = [
-            each for each in self._recent if each.worker is not claim.worker and each.change.mark.t > claim.change.since
+            each
+            for each in self._recent
+            if each.worker is not claim.worker and each.change.mark.t > claim.change.owner.start
         ]
         for rival in rivals:
             self.unclaimed += self.ledger.take([rival.change.owner], min(shortfall, rival.amount - rival.proven))

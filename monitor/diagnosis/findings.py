@@ -8,12 +8,9 @@ from civitals.monitor.diagnosis.cascades import merge_cascades
 from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
 from civitals.monitor.diagnosis.exhaustion import explain_shortage
 from civitals.monitor.diagnosis.full_disk import explain_bus_error
-from civitals.monitor.diagnosis.leaks import leaks_in
-from civitals.monitor.diagnosis.near_limits import near_memory_limit, near_test_time_limits, near_time_limit
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
-from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stalls import explain_stall, explain_stop
 from civitals.monitor.diagnosis.stops import Stop, stop_of
 from civitals.monitor.model import marks
@@ -37,11 +34,10 @@ _IMPORTANCE = (
     "near_limit",
     "leak",
 )
-_LEAK_BEHIND = {"pids": ("threads", "processes"), "inodes": ("disk",)}
 
 
-def findings_of(job: Job, scope: Step, silencer: Silencer) -> list[Finding]:
-    """Those of a step and the steps inside it, most important first."""
+def findings_of(job: Job, scope: Step) -> list[Finding]:
+    """What went wrong in a step and the steps inside it."""
     steps = [step for step in job.steps.values() if scope in step.lineage()]
     stops = {step: stop for step in job.steps.values() if (stop := stop_of(job, step))}
     kills = [kill for kill in kills_in(job) if _concerns(job, scope, kill)]
@@ -75,31 +71,14 @@ def findings_of(job: Job, scope: Step, silencer: Silencer) -> list[Finding]:
             findings += explain_stop(job, step, stops[step])
     if not findings and (refusal := refusal_outside_tests(job, scope)):
         findings.append(refusal)
-    findings += _warnings(job, scope, findings, silencer)
-    findings = [each for each in findings if not silencer.silences(each)]
-    findings.sort(key=lambda each: (each.severity != "error", _IMPORTANCE.index(each.kind), each.at_seconds))
+    return findings
+
+
+def ranked(findings: list[Finding]) -> list[Finding]:
+    findings = sorted(
+        findings, key=lambda each: (each.severity != "error", _IMPORTANCE.index(each.kind), each.at_seconds)
+    )
     return merge_cascades(findings)[:MAX_FINDINGS]
-
-
-def _warnings(job: Job, scope: Step, findings: list[Finding], silencer: Silencer) -> list[Finding]:
-    """None about what has run out already: that finding says it all."""
-    short = {
-        each
-        for finding in findings
-        if finding.kind == "exhausted"
-        for each in _LEAK_BEHIND.get(finding.cause, (finding.cause,))
-    }
-    if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
-        short.add("memory")
-    warnings = near_test_time_limits(job, scope, silencer)
-    if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short
-        warnings += leaks_in(job, scope, silencer)
-    if "memory" not in short and all(each.cause != "starved" for each in findings):
-        warnings += near_memory_limit(job, scope)
-    for step in job.steps.values():
-        if scope in step.lineage() and not step.stops:
-            warnings += near_time_limit(job, step)
-    return [each for each in warnings if each.cause not in short]
 
 
 def _concerns(job: Job, scope: Step, kill: Kill) -> bool:
@@ -116,17 +95,19 @@ def _failed_tests(job: Job, step: Step) -> list[Finding]:
     findings = []
     for worker in (each for each in job.workers if each.step == step.started.step):
         refusals: list[Finding] = []
-        unexplained = 0
+        examined = unexplained = 0
         for mark, activity in worker.failures:
             if isinstance(mark, marks.TimedOut):
                 findings.append(_test_timeout(job, step, Pace(worker, activity, mark.t, True), mark.frames))
-            elif len(refusals) * (len(worker.balance.changes) + len(worker.balance.space)) > _LEDGER_BUDGET:
+            elif examined * (len(worker.balance.changes) + len(worker.balance.space)) > _LEDGER_BUDGET:
                 unexplained += 1
-            elif isinstance(mark, marks.Refused):
-                refusals.append(explain_refusal(job, worker, mark))
-            elif shortage := explain_shortage(job, worker, mark):
-                refusals.append(shortage)
-        if unexplained:
+            else:
+                examined += 1
+                if isinstance(mark, marks.Refused):
+                    refusals.append(explain_refusal(job, worker, mark))
+                elif shortage := explain_shortage(job, worker, mark):
+                    refusals.append(shortage)
+        if unexplained and refusals:
             refusals[0].evidence.append(f"{count(unexplained, 'further refusal')} in this worker went unexamined")
         findings += refusals
     return findings

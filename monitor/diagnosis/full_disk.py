@@ -15,6 +15,7 @@ from civitals.monitor.timeline.worker import Worker
 
 _FULL_BYTES, _FULL_INODES = MIB, 8
 _NEARLY_ALL = 0.9
+_BESIDES = 16 * MIB  # that a process may have grown by as it filled a mapping
 _NO_ROOM_TO_BEGIN_WITH = 0.05  # of the file system, and at most the next figure
 _ROOM_ENOUGH = 1 << 30
 
@@ -55,12 +56,15 @@ def _the_full_one(
         if made >= _NEARLY_ALL * disk.free:
             return disk, resource_of(disk)
     for disk in disks if mark.from_kernel else ():
-        if mark.mount:
-            by_inodes = disk.inodes_used and disk.inodes_free <= work.cpu_microseconds // MICROSECONDS_AN_INODE
-            return disk, INODES if by_inodes else resource_of(disk)
-        if Files(job.workers, disk.mount, resource_of(disk), mark.t).ledger.total > disk.free:
-            return disk, resource_of(disk)  # one request for more than the tests had left, as from fallocate
+        if mark.mount and disk.inodes_used and disk.inodes_free <= work.cpu_microseconds // MICROSECONDS_AN_INODE:
+            return disk, INODES
+        if (mark.mount and disk.kind == "shm") or _tests_took_most(job, disk, mark.t):
+            return disk, resource_of(disk)  # one request for more than was left, as from fallocate
     return None
+
+
+def _tests_took_most(job: Job, disk: Disk, t: float) -> bool:
+    return Files(job.workers, disk.mount, resource_of(disk), t).ledger.total > disk.free
 
 
 def explain_bus_error(job: Job, step: Step, worker: Worker, t: float) -> Finding | None:
@@ -69,11 +73,14 @@ def explain_bus_error(job: Job, step: Step, worker: Worker, t: float) -> Finding
     marks = [each.mark for each in worker.balance.space if each.mark.t <= t]
     if not marks or level is None:
         return None
-    peak = max(span.sampled_peak if isinstance(span, Attempt) else 0, level.memory)
-    if step.ended and step.ended.peak_resident:
-        peak = max(peak, step.ended.peak_resident - level.mapped_files)
     disk = min(marks[-1].disks, key=lambda each: each.free, default=None)
-    if disk is None or peak - level.memory + _FULL_BYTES < _NEARLY_ALL * disk.free:
+    if disk is None:
+        return None
+    enough = level.memory + _NEARLY_ALL * disk.free - _FULL_BYTES
+    # The kernel's figure is exact, but of whichever process was largest. It is this one's if it fits closely.
+    peak = ((step.ended and step.ended.peak_resident) or 0) - level.mapped_files
+    is_its_own = peak <= level.memory + disk.free + _BESIDES or _tests_took_most(job, disk, t)
+    if max(span.sampled_peak if isinstance(span, Attempt) else 0, level.memory, peak * is_its_own) < enough:
         return None
     finding = _explain(job, worker, t, disk, resource_of(disk), "The test process died of SIGBUS. ")
     finding.evidence.insert(0, f"{disk.mount} had {size(disk.free)} left, and the process then grew by as much")

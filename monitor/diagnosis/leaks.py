@@ -41,6 +41,7 @@ _GROUPS: list[tuple[Callable[[str], str], int, int]] = [
     (lambda test: test.partition("::")[0], 4, 2),
     (lambda test: "", 9, 4),
 ]
+_THREAD_RECURS = 4  # tests during which it grew
 _STILL_GROWING = 0.2  # left by the later half of a group; a bounded cache fills early
 
 
@@ -81,7 +82,8 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
         )
         if growth >= rule.recurring:  # or there is no need to work out whose it is
             ledgers = (ledger_at(worker, worker.last_mark_at, measure, rule.resource.noise) for worker in workers)
-            yield rule, {span: amount for ledger in ledgers for span, amount in ledger.held.items()}
+            one_off = {span for worker in workers for span in _threads_that_grew_once(worker)}
+            yield rule, {span: each for ledger in ledgers for span, each in ledger.held.items() if span not in one_off}
     for disk in disks_of(workers):
         files = Files(workers, disk.mount, resource_of(disk), max(worker.last_mark_at for worker in workers))
         yield (
@@ -89,6 +91,15 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
             files.ledger.held,
         )
     yield _PROCESSES, _survivors(job, step, workers)
+
+
+def _threads_that_grew_once(worker: Worker) -> list[Span]:
+    """Such a thread may have done one later test's work."""
+    during: defaultdict[Span, set[Span | None]] = defaultdict(set)
+    for change in worker.balance.changes if worker.balance.background.latest else ():
+        if change.owner.in_background and change.memory >= resources.MEMORY.noise // 4:
+            during[change.owner].add(worker.activity_at(change.t).span)
+    return [span for span, tests in during.items() if len(tests - {None}) < _THREAD_RECURS]
 
 
 def _within(rule: _Rule, limit: int | None) -> _Rule:
@@ -108,7 +119,6 @@ def _survivors(job: Job, step: Step, workers: list[Worker]) -> Held:
 
 
 def _leaked(rule: _Rule, held: Held, attempts: list[Attempt]) -> Held:
-    # A thread that goes on allocating recurs by itself.
     found = {
         span: each
         for span, each in held.items()

@@ -4,6 +4,7 @@ A reading says how much was freed, not whose it was. Where that matters and can'
 keeps more than it must still have, and the rest is held in doubt.
 """
 
+from collections import deque
 from collections.abc import Iterable
 from itertools import accumulate, islice
 from typing import Literal
@@ -16,7 +17,7 @@ Measure = Literal["memory", "virtual", "threads", "descriptors"]
 _TOLERANCE = 0.03  # besides the noise, between a free and what it matches
 _MATERIAL = 0.05  # of all that is held; a smaller free can't change a verdict
 _CHURN = 0.25  # of the largest holding
-_MAX_CANDIDATES = 300
+_MAX_CANDIDATES, _FEW_CANDIDATES = 300, 16
 _MAX_SUSPECTS = 6
 
 
@@ -32,6 +33,7 @@ class Ledger:
         self._sum = 0
         self._large: dict[Span, None] = {}  # so that a free needn't search 100,000 tests
         self._small: dict[Span, None] = {}
+        self._fixtures: deque[Span] = deque(maxlen=_MAX_CANDIDATES)
 
     @property
     def total(self) -> int:
@@ -40,7 +42,9 @@ class Ledger:
     def change(self, owner: Span, amount: int, t: float) -> None:
         if amount < 0:
             self._free(owner, -amount, t)
-        else:
+        elif amount:
+            if owner.type == "fixture" and owner not in self.held:
+                self._fixtures.append(owner)
             self._set(owner, self.held.get(owner, 0) + amount)
 
     def take(self, spans: Iterable[Span], most: int) -> int:
@@ -55,9 +59,9 @@ class Ledger:
             self._set(span, self.held.get(span, 0) - portion)
         return taken
 
-    def matches(self, amount: int) -> list[list[Span]]:
+    def matches(self, amount: int, most: int = _MAX_CANDIDATES) -> list[list[Span]]:
         """The likeliest sets of holders whose all it could have been: one, one test's cases, or the latest few."""
-        latest = [span for span in islice(reversed(self._large), _MAX_CANDIDATES) if span.type != "harness"]
+        latest = [span for span in islice(reversed(self._large), most) if span.type != "harness"]
         sets = [[span] for span in latest] + [spans for spans in _by_name(latest) if len(spans) > 1]
         errors = [(abs(self._held_by(spans) - amount), spans) for spans in sets]
         slack = self._noise + _TOLERANCE * amount
@@ -81,18 +85,18 @@ class Ledger:
 
     def _take_from_fixtures(self, owner: Span, amount: int, t: float) -> int:
         """Those that were torn down in the owner's time, unless the owner's own is the better fit."""
-        fixtures = (span for span in islice(reversed(self._large), _MAX_CANDIDATES) if span.type == "fixture")
-        released = [span for span in fixtures if span.teardown_at and owner.start <= span.teardown_at <= t]
+        released = [
+            span for span in reversed(self._fixtures) if span.teardown_at and owner.start <= span.teardown_at <= t
+        ]
         own, theirs = self.held.get(owner, 0), self._held_by(released)
         if abs(own - amount) < min(abs(theirs - amount), abs(theirs + own - amount)):
             return 0
         return self.take(released, amount)
 
     def _take_from_others(self, amount: int) -> int:
-        matches = self.matches(amount)
         if amount < _MATERIAL * self._sum:
-            return self.take(matches[0] if matches else (), amount)
-        if matches:
+            return self.take(next(iter(self.matches(amount, _FEW_CANDIDATES)), ()), amount)
+        if matches := self.matches(amount):
             sure = [span for span in matches[0] if all(span in other for other in matches)]
             taken = self.take(sure, amount)
             disputed = list(dict.fromkeys(span for spans in matches for span in spans if span not in sure))
@@ -101,7 +105,7 @@ class Ledger:
         # What comes and goes tends to do so again, and must not wear a far larger holding away.
         if amount <= min(self.in_doubt, _CHURN * max(map(self._held_by, groups), default=0)):
             return self._take_from_doubt(amount)
-        return self._take_doubtfully([*groups, reversed(self._small)], amount)
+        return self._take_doubtfully([reversed(self._small), *groups], amount)
 
     def _take_doubtfully(self, groups: Iterable[Iterable[Span]], amount: int) -> int:
         """Any of them may have been the one to lose it."""
@@ -120,7 +124,7 @@ class Ledger:
         return taken
 
     def _held_by(self, spans: list[Span]) -> int:
-        return sum(self.held[span] for span in spans)
+        return sum(self.held.get(span, 0) for span in spans)
 
     def _set(self, span: Span, amount: int) -> None:
         self._sum += amount - self.held.get(span, 0)

@@ -1,6 +1,6 @@
 """What can be said while a job still runs: that memory is nearly gone, and whose stacks to take."""
 
-from civitals.monitor.diagnosis.accounting import beyond_processes, job_holdings, largest_worker, sizes_under
+from civitals.monitor.diagnosis.accounting import holdings_at, sizes_under
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.diagnosis.shares import Split
 from civitals.monitor.model.messages import StackTarget
@@ -25,10 +25,7 @@ def near_limit_line(job: Job, limit: Limit, racing: bool) -> str:
     snapshot = job.history.latest
     sizes = sizes_under(limit, snapshot)
     workers = list(dict.fromkeys(each.worker for each in sorted(sizes, key=lambda each: -sizes[each]) if each.worker))
-    worker = largest_worker(sizes)
-    holdings = job_holdings(sizes, snapshot.t, worker, snapshot.t)
-    holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, snapshot.t)
-    split = Split(holdings, None)
+    split = Split(holdings_at(snapshot, limit)[1], None)
     holders = ((holder, share) for share in split.shares for holder in split.holders(share)[:1])
     largest = max(holders, key=lambda pair: pair[0].amount or 0, default=None)
     running = [victim for each in workers if (victim := each.activity_at(snapshot.t).victim)]

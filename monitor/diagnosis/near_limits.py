@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from civitals.monitor.diagnosis import wording
-from civitals.monitor.diagnosis.accounting import beyond_processes, job_holdings, largest_worker, sizes_under
+from civitals.monitor.diagnosis.accounting import beyond_processes, holdings_at, job_holdings, sizes_under
 from civitals.monitor.diagnosis.ledger import ledger_at
 from civitals.monitor.diagnosis.progress import slowest_tests
 from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, MEMORY
@@ -42,14 +42,13 @@ def _fullest_moment(job: Job, step: Step) -> Iterator[tuple[Scene, int, str]]:
     if mark is None or mark.fraction < _NEAR_MEMORY:
         return
     limit, snapshot = mark.limit, mark.snapshot
-    sizes = sizes_under(limit, snapshot)
-    worker, t, sampled_at = largest_worker(sizes), snapshot.t, snapshot.t
-    if mark.spike:
-        worker, t, sampled_at = mark.spike[0], (mark.spike[1].call_at or mark.spike[1].start) + 1e-6, 0.0
-    holdings = job_holdings(sizes, sampled_at, worker, t)
-    holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, t)
-    if mark.spike:
-        attempt = mark.spike[1]
+    if mark.spike is None:
+        (worker, holdings), t = holdings_at(snapshot, limit), snapshot.t
+    else:
+        worker, attempt = mark.spike
+        t = (attempt.call_at or attempt.start) + 1e-6
+        holdings = job_holdings(sizes_under(limit, snapshot), 0.0, worker, t)
+        holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, t)
         holdings.append(span_holding(attempt, mark.used - sum(each.amount for each in holdings), attempt))
     yield Scene(job, worker, t, MEMORY, Split(holdings, mark.used)), limit.size, str(limit)
 
@@ -59,7 +58,7 @@ def _widest_moment(job: Job, worker: Worker) -> Iterator[tuple[Scene, int, str]]
     if not (limit and level and widest and limit.name == "RLIMIT_AS"):
         return
     (t, span), peak = widest, level.peak_virtual or 0
-    if _NEAR_MEMORY * limit.size <= peak <= limit.size:
+    if 0 < _NEAR_MEMORY * limit.size <= peak <= limit.size:
         t = max(span.start + 1e-6, t - 1e-6)
         ledger, victim = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise), worker.activity_at(t).span
         holdings = [*ledger_holdings(ledger, victim), span_holding(span, peak - ledger.total, victim)]

@@ -2,7 +2,8 @@
 
 from datetime import datetime, timezone
 
-from civitals.monitor.diagnosis.findings import findings_of
+from civitals.monitor.diagnosis.early_warnings import early_warnings
+from civitals.monitor.diagnosis.findings import findings_of, ranked
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stops import stop_of
@@ -27,17 +28,18 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     )
     tests = [result_of(worker, attempt, end) for attempt, worker in attempts]
     silencer = Silencer(job, step)
-    findings = findings_of(job, step, silencer)
+    notes = [note.text for note in job.notes] + silencer.problems
+    findings = findings_of(job, step)
+    try:
+        findings += early_warnings(job, step, findings, silencer)
+    except Exception as error:  # a fault in those must not cost the verdict
+        notes.append(f"Leaks and near limits could not be worked out: {type(error).__name__}: {error}")
+    findings = ranked([each for each in findings if not silencer.silences(each)])
     summary = summarise(job, step, findings)
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
-    notes = [note.text for note in job.notes] + silencer.problems
-    if (
-        step.started.probe
-        and not workers
-        and step.ended
-        and (job.saw_python or any(each.severity == "error" for each in findings))
-    ):
+    failed = any(each.severity == "error" for each in findings)
+    if step.started.probe and not workers and step.ended and (job.saw_python or failed):
         notes.append(_NO_TEST_NAMES)
     return Report(
         job=summary,

@@ -41,8 +41,8 @@ class Holding(NamedTuple):
 def span_holding(span: Span, amount: int, victim: Span | None, earlier_test_share: str = "leak") -> Holding:
     if span.type == "test":
         share = "test" if span is victim else "background" if span.in_background else earlier_test_share
-        return Holding(share, "test", family(span.name), amount, span)
-    return Holding(span.type, span.type, span.name, amount, span)
+        return Holding(share, "test", family(span.name) or "?", amount, span)
+    return Holding(span.type, span.type, span.name or "?", amount, span)
 
 
 def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:

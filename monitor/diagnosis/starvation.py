@@ -1,7 +1,7 @@
 """Says what a starved job was short of, and who had it."""
 
 from civitals.monitor.diagnosis import wording
-from civitals.monitor.diagnosis.accounting import beyond_processes, job_holdings, largest_worker, sizes_under
+from civitals.monitor.diagnosis.accounting import holdings_at
 from civitals.monitor.diagnosis.effort import Effort
 from civitals.monitor.diagnosis.resources import MEMORY
 from civitals.monitor.diagnosis.scene import Scene
@@ -58,10 +58,7 @@ def _short_of_memory(finding: Finding, job: Job, work: Effort, t: float) -> None
         limit = min([*limits_over(snapshot), *throttles], key=lambda each: each.headroom, default=None)
         if limit is None:
             return
-        sizes = sizes_under(limit, snapshot)
-        worker = largest_worker(sizes)
-        holdings = job_holdings(sizes, snapshot.t, worker, snapshot.t)
-        holdings += beyond_processes(limit, limit.outside(snapshot), limit.in_files(snapshot), worker, snapshot.t)
+        worker, holdings = holdings_at(snapshot, limit)
         what = f"It was thrashing at {limit}, with {size(limit.headroom)} left for code and files."
         memory = wording.finding("", what, Scene(job, worker, snapshot.t, MEMORY, Split(holdings, None)))
         finding.summary += " " + memory.summary

@@ -1,5 +1,6 @@
 """Runs the command to its end. Whatever needs the agent happens on another thread, where it can't hold this up."""
 
+import contextlib
 import errno
 import math
 import signal
@@ -64,18 +65,20 @@ class Supervisor:
         try:
             return self._watch(child, deadline)
         except Exception:  # whatever has gone wrong with us, the command still decides the outcome
-            return self._watch_blindly(child, deadline)
+            with contextlib.suppress(Exception):
+                self._watch_blindly(child, deadline)
+            return child.wait()
 
-    def _watch_blindly(self, child: "subprocess.Popen[bytes]", deadline: float) -> int:
+    def _watch_blindly(self, child: "subprocess.Popen[bytes]", deadline: float) -> None:
         """Signals and the time limit still reach the command, though not its descendants."""
         endings = [signal.SIGKILL, signal.SIGTERM]
         while child.poll() is None:
             for received in self._signals.wait(_WAKE_SECONDS):
-                _send(child, received.number)
+                if not self._signals.reached_the_command(received.number, child.pid):
+                    _send(child, received.number)
             if endings and time.monotonic() >= deadline:
                 self.timed_out, deadline = True, time.monotonic() + KILL_AFTER_SECONDS
                 _send(child, endings.pop())
-        return child.returncode
 
     def _watch(self, child: "subprocess.Popen[bytes]", deadline: float) -> int:
         while True:

@@ -27,7 +27,6 @@ class Change(NamedTuple):
 
 
 class SpaceChange(NamedTuple):
-    since: float  # when its owner's stretch began
     owner: Span
     mark: marks.Space
 

@@ -124,7 +124,9 @@ class Worker:
             case marks.FixtureTeardown() | marks.FixtureDone() | marks.Uses():
                 self.fixtures.apply(mark, t)
             case marks.Space():
-                self.balance.space.append(SpaceChange(self.balance.read_at, self.owner, mark))
+                self.balance.space.append(
+                    SpaceChange(next((each for each in reversed(self._open) if not each.role), self.harness), mark)
+                )
             case marks.ThreadFaults():
                 self.see_thread_faults(mark)
             case marks.ThreadsLeft():

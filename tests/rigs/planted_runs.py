@@ -10,18 +10,18 @@ _HARNESS_MIB, _WORKER_MIB = 52, 30
 
 
 def under_an_address_limit(civitals, seed):
-    suite = plant(seed, kernel=False)
+    suite, folder = plant(seed, kernel=False), civitals.folder / f"planted{seed}"
     for name, text in suite.files.items():
-        civitals.write(name, text)
+        civitals.write(folder / name, text)
     env = {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PLANTED_LOG": str(civitals.folder / "log"),
+        "PLANTED_LOG": str(folder / "log"),
         "SCENARIO_RLIMIT": "RLIMIT_AS",
         "SCENARIO_ROOM_MIB": str(suite.room_mib),
         "MALLOC_ARENA_MAX": "1",  # or a thread's arena would take a third of the room
     }
-    report = civitals.run(*PYTEST, "-p", "xdist", *suite.arguments, env=env).report
-    return suite, suite.judge(report, (civitals.folder / "log").read_text()), report
+    report = civitals.run(*PYTEST, "-p", "xdist", *suite.arguments, env=env, cwd=folder).report
+    return suite, suite.judge(report, (folder / "log").read_text()), report
 
 
 def under_a_cgroup_limit(guest, seed):
@@ -36,3 +36,9 @@ def under_a_cgroup_limit(guest, seed):
     )
     job = guest.run(command, limit=suite.room_mib + _HARNESS_MIB + workers * _WORKER_MIB)
     return suite, suite.judge(job.report, guest.sh(f"cat {folder}/log")), job.report
+
+
+def first_that_is_decided(run, seeds):
+    """The heap's layout varies, so now and then another test than planned is hit, or the verdict is `unknown`."""
+    judgements = (run(seed)[1] for seed in seeds)
+    return next((each for each in judgements if each not in ("misfire", "unknown")), None)

@@ -39,6 +39,7 @@ class Script:
         self.mark(marks.AttemptEnd(self.t, self.reading(), "failed"))
 
     def end(self, status):
+        self.t += 0.001
         self.mark(marks.SessionEnd(self.t, self.reading(), status, []))
         self.job.apply(records.StepEnded(self.t, "step", status))
         return self.job

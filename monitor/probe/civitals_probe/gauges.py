@@ -81,6 +81,10 @@ class Gauges:
             return False
         return True
 
+    def descriptor_slots(self) -> int:
+        """At least as many as it has ever had open."""
+        return int(self._status.read().partition(b"FDSize:")[2].split(None, 1)[0])
+
     def _open_descriptors(self) -> int | str:
         try:
             # Linux 6.2 gives the count as the folder's size. Listing it takes a descriptor of its own.

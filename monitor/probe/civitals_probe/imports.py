@@ -4,37 +4,50 @@ from __future__ import annotations
 
 import sys
 import weakref
+from signal import ITIMER_REAL
 from typing import Callable
 
 from .system import Real
 
 _MAX_IMPORTS = 2000
+_DUE_SOON, _TIME_TO_LEAVE = 0.5, 0.001
 
 
 class FirstImports:
     """A finder that finds nothing. importlib keeps a module's lock just while it is loading, which shows the end."""
 
-    def __init__(self, begin: Callable[[str], bool], end: Callable[[], None]) -> None:
-        """`begin` says whether it wants to hear of the end."""
-        self._begin, self._end = begin, end
+    def __init__(self, wanted: Callable[[], bool], begin: Callable[[str], object], end: Callable[[], None]) -> None:
+        self._wanted, self._begin, self._end = wanted, begin, end
         self._locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
         self._thread = Real.thread_id()
         self._seen: set[str] = set()
         self._open: object = None
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        try:
-            if self._open or name in self._seen or name not in self._locks or Real.thread_id() != self._thread:
-                return
-            if len(self._seen) < _MAX_IMPORTS and self._begin(name):
-                self._seen.add(name)  # one that fails may be tried a million times
-                self._open = weakref.ref(self._locks[name](), self._loaded)
-        except Exception:
-            pass
+        if self._open or name in self._seen or name not in self._locks or Real.thread_id() != self._thread:
+            return
+        if len(self._seen) < _MAX_IMPORTS and self._wanted():
+            _undisturbed(lambda: self._start(name))
+
+    def _start(self, name: str) -> None:
+        self._seen.add(name)  # one that fails may be tried a million times
+        self._open = weakref.ref(self._locks[name](), self._loaded)
+        self._begin(name)
 
     def _loaded(self, _: object) -> None:
         self._open = None
-        try:
-            self._end()
-        except Exception:
-            pass
+        _undisturbed(self._end)
+
+
+def _undisturbed(work: Callable[[], None]) -> None:
+    """This runs inside the test, and what an alarm's handler raised here would be lost. One that is due waits."""
+    due, interval = Real.get_timer(ITIMER_REAL)
+    if 0 < due < _DUE_SOON:
+        due, interval = Real.set_timer(ITIMER_REAL, 0)
+    try:
+        work()
+    except Exception:
+        pass
+    finally:
+        if 0 < due < _DUE_SOON:
+            Real.set_timer(ITIMER_REAL, max(due, _TIME_TO_LEAVE), interval)

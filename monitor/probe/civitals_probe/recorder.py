@@ -41,7 +41,9 @@ class Recorder:
         libc.allow_tracing_by(self._tracer)
         self.mark("header", **header(), **self._offer_stack_dumps())
         os.register_at_fork(after_in_child=self._after_fork)
-        imports = FirstImports(lambda name: self.begin_aside("import", text(name)), lambda: self.end_aside("import"))
+        imports = FirstImports(
+            self._is_tests_turn, lambda name: self.begin_aside("import", text(name)), lambda: self.end_aside("import")
+        )
         sys.meta_path.insert(0, imports)
 
     def _offer_stack_dumps(self) -> dict[str, object]:
@@ -74,16 +76,16 @@ class Recorder:
 
     def measured_mark(self, kind: str, **fields: object) -> None:
         self._gauges.limited = raw_limits() != NO_LIMITS
+        if not kind.startswith("aside"):
+            self._mark_if("space", self.space.change(test_is_over=kind == "fixture_teardown"))
         reading = self._read()
         rest = Real.encode({"k": kind, "t": Real.now(), **fields})[:-1]
         self._file.write(f'{rest},"r":{reading}}}\n')
 
     def _read(self) -> str:
-        """A boundary's reading. What changes more rarely goes before it, in marks of its own."""
         reading = self._gauges.read()
         if self._threads.watched:
             self._mark_if("thread_faults", self._threads.faults(self._gauges.memory))
-        self._mark_if("space", self.space.change())
         return reading
 
     def _mark_if(self, kind: str, fields: dict[str, object] | None) -> None:
@@ -100,7 +102,10 @@ class Recorder:
             self._limits = raw_limits()
             self._gauges.limited = self._limits != NO_LIMITS
             self.mark("limit", limit=address_space_limit())
-        reading = self._last_reading if Real.now() - self._last_test_ended < _BACK_TO_BACK else self._read()
+        reading = self._last_reading
+        if Real.now() - self._last_test_ended >= _BACK_TO_BACK:
+            self._mark_if("space", self.space.change(test_is_over=False))
+            reading = self._read()
         now, self._memory_at_start = Real.now(), self._gauges.memory
         extras = ',"reset":true' if self._gauges.reset_peak() else ',"reset":false'
         if self.forked:
@@ -117,6 +122,7 @@ class Recorder:
     def end_test(self, captured: int = 0) -> None:
         if self.in_test:
             self.in_test, self._aside = False, None
+            self._mark_if("space", self.space.change(test_is_over=True))
             self._last_reading = reading = self._read()
             self._last_test_ended = now = Real.now()
             extras = f',"captured":{captured}' if captured else ""
@@ -128,13 +134,14 @@ class Recorder:
             if self._gauges.threads != 1 or self._threads.any_known:
                 self.credit_threads_to_test()
 
-    def begin_aside(self, what: str, name: str) -> bool:
+    def _is_tests_turn(self) -> bool:
+        return self.in_test and not (self.silenced or self._aside)
+
+    def begin_aside(self, what: str, name: str) -> None:
         """Work in the middle of a test that is not the test's own."""
-        if self.silenced or self._aside or not self.in_test:
-            return False
-        self._aside = what
-        self.measured_mark("aside", what=what, name=name)
-        return True
+        if self._is_tests_turn():
+            self._aside = what
+            self.measured_mark("aside", what=what, name=name)
 
     def end_aside(self, what: str) -> None:
         if self._aside == what and not self.silenced:
@@ -158,8 +165,10 @@ class Recorder:
 
     def _ran_short(self, resource: str, from_kernel: bool, file: str) -> None:
         mount = self.space.watch(file) if file and resource == "space" else ""
-        self._mark_if("space", self.space.change(always=True))
+        self._mark_if("space", self.space.change(test_is_over=True, always=True))
         limit = getrlimit(RLIMIT_NOFILE if resource == "descriptors" else RLIMIT_NPROC)[0]
+        if resource == "descriptors" and self._gauges.descriptor_slots() < limit:
+            limit = -1  # it was never reached, so the test had a lower one for a while
         self.measured_mark(
             "short",
             resource=resource,

@@ -57,7 +57,7 @@ class Space:
     def end_test(self) -> None:
         self._own_folder, self._churn = "", [0, 0, 0, 0]
 
-    def change(self, always: bool = False) -> dict[str, object] | None:
+    def change(self, test_is_over: bool, always: bool = False) -> dict[str, object] | None:
         """The fields of a `model.marks.Space`, if there is news. After an error there `always` is."""
         try:
             readings = list(map(Real.statvfs, self._kinds))
@@ -79,7 +79,11 @@ class Space:
         disks = [
             (text(mount, 300), kind, *_figures(each)) for (mount, kind), each in zip(self._kinds.items(), readings)
         ]
-        return {"disks": disks, "work": with_churn if always else done, "own": self._own_growth()}
+        return {
+            "disks": disks,
+            "work": with_churn if always else done,
+            "own": self._own_growth() if test_is_over else None,
+        }
 
     def _read_work(self) -> tuple[int, int, int, int]:
         """A `model.marks.Work`, since the process began."""
@@ -92,6 +96,7 @@ class Space:
         return written, touched, dirtied - cancelled, int(sum(each.ru_utime + each.ru_stime for each in usages) * 1e6)
 
     def _own_growth(self) -> tuple[str, int, int] | None:
+        """Not while the test runs: it might notice the folder being read."""
         if not (self._own_folder and self._own_mount):
             return None
         before, self._own = self._own, _measure(self._own_folder)
@@ -114,12 +119,15 @@ def _figures(disk: os.statvfs_result) -> tuple[int, int, int, int]:
 def _measure(folder: str) -> tuple[int, int]:
     """Bytes and inodes below it, as far as `_MAX_FILES` go."""
     size = files = 0
-    pending = [folder]
+    pending, device = [folder], None
     while pending and files < _MAX_FILES:
         try:
             with Real.scandir(pending.pop()) as entries:
                 for _, entry in zip(range(_MAX_FILES - files), entries):
                     found = entry.stat(follow_symlinks=False)
+                    device = device or Real.stat(folder).st_dev
+                    if found.st_dev != device and entry.is_dir(follow_symlinks=False):
+                        continue  # something is mounted there
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
                     elif found.st_nlink > 1:

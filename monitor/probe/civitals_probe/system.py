@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import signal
 import threading
 import time
 from typing import Any
@@ -26,10 +27,13 @@ class Real:
     fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
     fstat = staticmethod(os.fstat)
+    stat: Any = staticmethod(os.stat)
     statvfs = staticmethod(os.statvfs)
     listdir = staticmethod(os.listdir)
     scandir: Any = staticmethod(os.scandir)
     locate: Any = staticmethod(os.path.realpath)
+    get_timer = staticmethod(signal.getitimer)
+    set_timer = staticmethod(signal.setitimer)
     thread_id = staticmethod(threading.get_ident)
     threads = staticmethod(threading.enumerate)
     encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)

@@ -40,6 +40,7 @@ class Threads:
         self._origins = {
             _key(each): known.get(_key(each)) or _Origin(starter_type, starter, _serves_others(each))
             for each in threads
+            if _key(each)[1] != Real.getpid()  # under gevent, a "thread" is a part of the main one
         }
         of_tests = {tid: origin for (_, tid), origin in self._origins.items() if origin.starter_type == "test" and tid}
         before = self.left_by, self.watched

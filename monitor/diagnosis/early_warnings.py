@@ -1,0 +1,31 @@
+"""Gathers the warnings of what may break next."""
+
+from civitals.monitor.diagnosis.leaks import leaks_in
+from civitals.monitor.diagnosis.near_limits import near_memory_limit, near_test_time_limits, near_time_limit
+from civitals.monitor.diagnosis.silencing import Silencer
+from civitals.monitor.model.report import Finding
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.steps import Step
+
+_LEAK_BEHIND = {"pids": ("threads", "processes"), "inodes": ("disk",)}
+
+
+def early_warnings(job: Job, scope: Step, findings: list[Finding], silencer: Silencer) -> list[Finding]:
+    """None about what has run out already: that finding says it all."""
+    short = {
+        each
+        for finding in findings
+        if finding.kind == "exhausted"
+        for each in _LEAK_BEHIND.get(finding.cause, (finding.cause,))
+    }
+    if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
+        short.add("memory")
+    warnings = near_test_time_limits(job, scope, silencer)
+    if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short
+        warnings += leaks_in(job, scope, silencer)
+    if "memory" not in short and all(each.cause != "starved" for each in findings):
+        warnings += near_memory_limit(job, scope)
+    for step in job.steps.values():
+        if scope in step.lineage() and not step.stops:
+            warnings += near_time_limit(job, step)
+    return [each for each in warnings if each.cause not in short]
