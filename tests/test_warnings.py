@@ -45,7 +45,7 @@ def test_memory_that_every_test_leaves(civitals):
     source = "@pytest.fixture(autouse=True)\ndef hoard(): KEPT.append(block(0.03))\n"
     result = passing(civitals, source + "".join(f"def test_{n}(): pass\n" for n in range(40)))
     assert [each[:2] for each in warnings(result.report)] == [("leak", "memory")]
-    assert "40 tests each left a little" in result.report.finding["summary"]
+    assert "40 tests in test_it.py left" in result.report.finding["summary"]
 
 
 @pytest.mark.parametrize(

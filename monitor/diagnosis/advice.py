@@ -8,7 +8,7 @@ from civitals.monitor.diagnosis.shares import ARENAS, KEPT_BY_MALLOC, UNEXPLAINE
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.worker import Worker
 
-SPREAD = "No one test stands out: look for an autouse fixture, a cache or a plugin that grows with each."
+SPREAD = "No one test stands out: look for an autouse fixture, or a cache or global in the code that they share."
 _RAISE = {
     DESCRIPTORS: "raise `ulimit -n`",
     TASKS: "raise the limit (TasksMax, --pids-limit or `ulimit -u`)",

@@ -42,6 +42,7 @@ _GROUPS: list[tuple[Callable[[str], str], int, int]] = [
     (lambda test: "", 9, 4),
 ]
 _THREAD_RECURS = 4  # tests during which it grew
+_DOMINANT = 1 / 3  # of a leak; below that, it is in what the tests share
 _STILL_GROWING = 0.2  # left by the later half of a group; a bounded cache fills early
 
 
@@ -142,28 +143,27 @@ def _leaked(rule: _Rule, held: Held, attempts: list[Attempt]) -> Held:
     return found
 
 
+def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
+    """The summary and the advice."""
+    top, total = split.holders("leak")[0], rule.resource.show(split.total)
+    amount = rule.resource.show(top.amount or 0)
+    stayed = "still running after pytest had gone" if rule is _PROCESSES else "still there at the end of the session"
+    if (top.amount or 0) < _DOMINANT * split.total:
+        files = {span.name.partition("::")[0] for span in held}
+        where = f" in {files.pop()}" if len(files) == 1 else ""
+        return f"{count(len(held), 'test')}{where} left {total} behind between them, {stayed}.", SPREAD
+    if (span := split.largest_of("leak").span) and span.in_background:
+        return f"A thread that {top.name} left running took {amount}.", f"Make {top.name} stop its threads."
+    cases = sum(family(span.name) == top.name for span in held)
+    summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} behind, {stayed}."
+    if total != amount:
+        summary += f" With other tests' it comes to {total}."
+    return summary, rule.resource.remedy.format(amount=amount, holder=top.name)
+
+
 def _finding(job: Job, rule: _Rule, held: Held) -> Finding:
     split = Split((span_holding(span, amount, None)._replace(share="leak") for span, amount in held.items()), None)
-    show, top = rule.resource.show, split.holders("leak")[0]
-    cases = sum(family(span.name) == top.name for span in held)
-    until = "after pytest had gone" if rule is _PROCESSES else "to the end of the session"
-    summary = f"{top.name} left {show(top.amount or 0)} behind"
-    if cases > 1:
-        summary = f"{cases:,} cases of {top.name} left {show(top.amount or 0)} behind between them"
-    summary += f", which stayed {until}."
-    advice = rule.resource.remedy.format(amount=show(top.amount or 0), holder=top.name)
-    if (span := split.largest_of("leak").span) and span.in_background:
-        summary, advice = (
-            f"A thread that {top.name} left running took {show(top.amount or 0)}.",
-            f"Make {top.name} stop its threads before it ends.",
-        )
-    if split.is_spread("leak"):
-        summary = (
-            f"{count(len(held), 'test')} each left a little behind, {show(split.total)} in all, which stayed {until}."
-        )
-        advice = SPREAD
-    elif split.total > 1.05 * (top.amount or 0):
-        summary += f" With other tests' it comes to {show(split.total)}."
+    summary, advice = _words(rule, held, split)
     return Finding(
         kind="leak",
         cause=rule.cause,
