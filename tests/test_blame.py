@@ -120,7 +120,9 @@ FEW_DESCRIPTORS = "resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.get
 def test_descriptors_that_stay_used_up(civitals):
     """pytest itself can then open nothing."""
     source = "@pytest.mark.parametrize('n', range(200))\ndef test_leaker(n): KEPT[n] = os.open(os.devnull, 0)"
-    report = run(civitals, FEW_DESCRIPTORS + source, env={})
+    report = run(civitals, "os.dup2(0, 250)  # more are then open than the limit\n" + FEW_DESCRIPTORS + source, env={})
+    assert report.finding["shares"]["leak"] > 100
+    assert any(line.startswith("still open: 1") and " files" in line for line in report.finding["evidence"])
     assert [verdict[:2] for verdict in report.verdicts] == [("exhausted", "descriptors")]
     assert report.contributors == ["test_leaker"]
 
@@ -130,12 +132,14 @@ def test_one_test_that_opens_too_many(civitals):
     assert (report.verdicts, report.contributors) == ([("exhausted", "descriptors", "test_greedy")], ["test_greedy"])
 
 
-def test_threads_that_use_up_the_address_space_are_no_pids_limit(civitals):
+@pytest.mark.parametrize(("arenas", "room"), [("1", "200"), ("16", "700")])
+def test_threads_that_use_up_the_address_space_are_no_pids_limit(civitals, arenas, room):
     source = (
         "@pytest.mark.parametrize('n', range(40))\n"
         "def test_leaker(n): threading.Thread(target=time.sleep, args=(99,), daemon=True).start()"
     )
-    report = run(civitals, source)
+    report = run(civitals, source, "-x", env=LIMITED | {"MALLOC_ARENA_MAX": arenas, "SCENARIO_ROOM_MIB": room})
+    assert report.finding["advice"].startswith("Stop the threads")
     assert ([verdict[:2] for verdict in report.verdicts], report.contributors) == (
         [("alloc_failure", "leak")],
         ["test_leaker"],

@@ -153,6 +153,7 @@ TWO_LEAKERS = LEAKER + LEAKER.replace("leaker", "other").replace("0.05", "0.04")
         ('kind = "leak"', []),
         ('kind = "leak"\ntests = "test_it.py"', []),
         ('kind = "leak"\ntests = ["*::test_leaker"]', ["test_other"]),
+        ('kind = "leak"\ntests = "test_leaker"', ["test_other"]),
         ('kind = "leak"\ncause = "threads"', ["test_leaker", "test_other"]),
     ],
 )
@@ -176,7 +177,7 @@ def test_the_settings_are_found_from_pytests_root_and_kept_with_the_recording(ci
     [
         ('[[tool.civitals.ignore]]\nkind = "laek"', "'laek' is not a kind; try leak"),
         ('[[tool.civitals.ignore]]\nkind = "leak"\ncause = "time"', "'time' is not a cause"),
-        ('[[tool.civitals.ignore]]\nkind = "leak"\ntest = "x"', "unknown field `test`"),
+        ('[[tool.civitals.ignore]]\nkind = "leak"\ntest = "x"', "'test' is not a key; try tests"),
         ('[[tool.civitals.ignore]]\ntests = "x"', "missing required field `kind`"),
         ("[tool.civitals]\nignored = []", "has no key 'ignored'"),
         ("[tool.civitals\n", "line 1"),

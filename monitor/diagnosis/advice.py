@@ -2,10 +2,11 @@
 
 from itertools import accumulate
 
-from civitals.monitor.diagnosis.resources import DESCRIPTORS, MEMORY, SHM, TASKS, Resource
+from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, DESCRIPTORS, MEMORY, SHM, TASKS, Resource
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import ARENAS, KEPT_BY_MALLOC, UNEXPLAINED, Holding
 from civitals.monitor.model.units import count
+from civitals.monitor.timeline.spans import family
 from civitals.monitor.timeline.worker import Worker
 
 SPREAD = "No one test stands out: look for an autouse fixture, or a cache or global in the code that they share."
@@ -17,11 +18,12 @@ _RAISE = {
 
 
 def advice(scene: Scene) -> str:
-    """A victim that would fit alone is best helped by giving it the room."""
+    """A victim that would fit alone is best helped by giving it the room, and the harness is hard to shrink."""
     split = scene.split
     share, other = split.leading, split.runner_up
     fits_alone = split.shares[share] + split.fixed_harness < (split.limit or 0)
-    both = share == "test" and other not in (None, UNEXPLAINED, "harness") and fits_alone
+    both = other not in (None, UNEXPLAINED, "harness") and (share == "harness" or (share == "test" and fits_alone))
+    both &= other != "test"
     return " ".join(_about(scene, each) for each in ([other, share] if other and both else [share]))
 
 
@@ -40,7 +42,12 @@ def _about(scene: Scene, share: str) -> str:
         case "leak" if top.in_files:
             return SHM.remedy.format(amount=amount, holder=top.name)
         case "leak" if top.failed and resource.remedy == MEMORY.remedy:
-            return f"Fix {top.name} first: it failed, and its traceback keeps its variables, {amount}, alive."
+            return (
+                f"Fix {top.name} first: it failed, and a traceback keeps a test's variables alive. "
+                f"If its {amount} stay once it passes, look for a global or a cache."
+            )
+        case "leak" if resource is ADDRESS_SPACE and scene.worker and _left_threads(scene.worker, top, scene.t):
+            return f"Stop the threads that {top.name} leaves running: their stacks and arenas are part of its {amount}."
         case "leak":
             return resource.remedy.format(amount=amount, holder=top.name)
         case "fixture":
@@ -61,6 +68,10 @@ def _about(scene: Scene, share: str) -> str:
     return f"Start with {top.name}."
 
 
+def _left_threads(worker: Worker, holding: Holding, t: float) -> bool:
+    return holding.name in map(family, worker.tests_with_live_threads(t))
+
+
 def _raise(resource: Resource) -> str:
     return _RAISE.get(resource, "raise the limit")
 
@@ -70,7 +81,7 @@ def _about_fixture(scene: Scene, top: Holding, amount: str) -> str:
     assert span and worker
     facts = f"{span.scope} scope, {amount}"
     if span.released is not None and span.released < scene.t and not span.failed:
-        return f"Make the teardown of fixture `{top.name}` ({facts}) release what it set up: it has run, and didn't."
+        return f"Give fixture `{top.name}` ({facts}) a teardown that releases what it set up: its scope has ended."
     since = worker.fixtures.unused_since(span.name, scene.t)
     if since is None or span.failed:
         return f"Shrink fixture `{top.name}` ({facts}), or {_raise(scene.resource)}."

@@ -18,10 +18,9 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused) -> Finding:
     if refused.limit is None or refused.r is None or (refused.raised_by_code and not _could_be_real(refused)):
         return _without_a_limit(job, worker, refused)
     t, limit = refused.t, refused.limit
-    ledger = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise)
+    ledger = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise, arenas=limit.name == "RLIMIT_AS")
     if limit.exempt:  # mostly libraries' code
-        ledger.take((span for span in ledger.held if span.type == "harness"), limit.exempt - ledger.reserved)
-        ledger.reserved = 0
+        ledger.take((span for span in ledger.held if span.type == "harness"), limit.exempt - refused.r.reserved)
     left = max(0, limit.size - ledger.total)
     split = with_request(
         ledger_holdings(ledger, worker.activity_at(t).span), limit.size, worker, t, refused.requested or 0
@@ -32,9 +31,9 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused) -> Finding:
         finding.evidence.insert(0, f"{limit.name} had {size(left)} left when {size(refused.requested)} was asked for")
     else:
         finding.evidence.insert(
-            0, f"the error doesn't give the request's size, so the {size(left)} left stands in for it"
+            0, f"the error doesn't give the request's size, so it is counted as the {size(left)} that was left"
         )
-        if finding.cause != "test" and finding.victim and left > limit.size / 20:
+        if finding.cause != "test" and finding.phase in ("setup", "call", "teardown") and left > limit.size / 20:
             finding.advice += " If the victim fails when run alone too, its own request is also too large."
     return finding
 

@@ -12,7 +12,7 @@ from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, Split, ledger_holdings, span_holding, with_request
 from civitals.monitor.model.marks import RanShort, Refused
 from civitals.monitor.model.report import Finding
-from civitals.monitor.model.units import MIB
+from civitals.monitor.model.units import MIB, count
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.worker import Worker
 
@@ -40,7 +40,10 @@ def _descriptors(job: Job, worker: Worker, mark: RanShort) -> Finding | None:
     ledger = ledger_at(worker, mark.t, "descriptors", DESCRIPTORS.noise)
     split = with_request(ledger_holdings(ledger, worker.activity_at(mark.t).span), mark.rlimit, worker, mark.t)
     what = f"The test process reached its limit of {mark.rlimit:,} open descriptors."
-    return wording.finding("exhausted", what, Scene(job, worker, mark.t, DESCRIPTORS, split), "descriptors")
+    finding = wording.finding("exhausted", what, Scene(job, worker, mark.t, DESCRIPTORS, split), "descriptors")
+    if mark.kinds:
+        finding.evidence.append("still open: " + ", ".join(count(number, kind) for kind, number in mark.kinds.items()))
+    return finding
 
 
 def _tasks(job: Job, worker: Worker, mark: RanShort) -> Finding | None:

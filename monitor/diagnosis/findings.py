@@ -108,7 +108,7 @@ def _failed_tests(job: Job, step: Step) -> list[Finding]:
                 elif shortage := explain_shortage(job, worker, mark):
                     refusals.append(shortage)
         if unexplained and refusals:
-            refusals[0].evidence.append(f"{count(unexplained, 'further refusal')} in this worker went unexamined")
+            refusals[0].evidence.append(f"{count(unexplained, 'later error')} of the same sort went unexamined")
         findings += refusals
     return findings
 

@@ -157,7 +157,7 @@ def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
     cases = sum(family(span.name) == top.name for span in held)
     summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} behind, {stayed}."
     if total != amount:
-        summary += f" With other tests' it comes to {total}."
+        summary += f" Other tests bring that to {total}."
     return summary, rule.resource.remedy.format(amount=amount, holder=top.name)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from itertools import accumulate, islice
 from typing import Literal
 
+from civitals.monitor.diagnosis.resources import THREADS
 from civitals.monitor.timeline.spans import Span, family
 from civitals.monitor.timeline.worker import Worker
 
@@ -144,15 +145,21 @@ def _by_name(spans: Iterable[Span]) -> list[list[Span]]:
     return list(groups.values())
 
 
-def ledger_at(worker: Worker, t: float, measure: Measure, noise: int) -> Ledger:
+def ledger_at(worker: Worker, t: float, measure: Measure, noise: int, arenas: bool = True) -> Ledger:
     ledger, running = Ledger(noise), worker.activity_at(t).span
+    # malloc reserves an arena for each thread, and one more when a request fails, and keeps them for good.
+    arenas &= measure == "virtual"
+    with_threads = ledger_at(worker, t, "threads", THREADS.noise).held if arenas else {}
     for change in worker.balance.changes:
         if change.t > t:
             break
         if change.fork is None or change.fork is running:
-            if amount := getattr(change, measure):
-                ledger.change(change.owner, amount, change.t)
+            amount, owner = getattr(change, measure), change.owner
+            if arenas and owner.type != "harness" and (owner is running or owner in with_threads):
+                amount += change.reserved
+            elif arenas:
+                ledger.reserved += change.reserved
+            ledger.change(owner, amount, change.t)
             ledger.kept_by_malloc += change.kept if measure in ("memory", "virtual") else 0
-            ledger.reserved += change.reserved if measure == "virtual" else 0
             ledger.as_of = change.t
     return ledger

@@ -19,7 +19,7 @@ from civitals.monitor.timeline.worker import Worker
 
 _NEAR_MEMORY = 0.9
 _NEAR_TIME = 0.8  # time varies more from run to run
-_COMFORTABLE = 0.7
+_COMFORTABLE = 0.5
 
 
 def near_memory_limit(job: Job, step: Step) -> list[Finding]:

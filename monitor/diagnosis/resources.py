@@ -32,11 +32,11 @@ DESCRIPTORS = Resource(
     "descriptors",
     "descriptor",
     4,
-    "Close the {amount} that {holder} leaves open: `-W always::ResourceWarning` may show where.",
+    "Close the {amount} that {holder} leaves open.",
 )
 THREADS = Resource("threads", "thread", 4, "Stop and join the {amount} that {holder} leaves running.")
 TASKS = THREADS._replace(name="tasks")  # a pids limit counts threads, whichever process they are in
-PROCESSES = Resource("processes", "process", 1, "End and wait for the {amount} that {holder} leaves running.")
+PROCESSES = Resource("processes", "process", 1, "Make {holder} end its children and wait for them.")
 DISK = Resource("disk space", "", MIB, _DELETE)
 INODES = Resource("inodes", "file", 64, _DELETE)
 SHM = Resource("shared memory", "", MIB, "Close and unlink the {amount} of shared memory that {holder} leaves behind.")

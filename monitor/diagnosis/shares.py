@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from civitals.monitor.diagnosis.ledger import Ledger
@@ -57,8 +58,12 @@ def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:
 
 
 def scaled_to(most: int, holdings: list[Holding]) -> list[Holding]:
-    total = sum(holding.amount for holding in holdings)
-    return holdings if total <= most else [each._replace(amount=each.amount * most // total) for each in holdings]
+    """Running totals are rounded, not the parts: a hundred holdings of 1 must not all become 0."""
+    totals = [0, *accumulate(holding.amount for holding in holdings)]
+    if totals[-1] <= most:
+        return holdings
+    scaled = pairwise(total * most // totals[-1] for total in totals)
+    return [each._replace(amount=end - start) for each, (start, end) in zip(holdings, scaled, strict=True)]
 
 
 def with_request(holdings: list[Holding], limit: int, worker: Worker, t: float, requested: int = 0) -> "Split":
@@ -74,7 +79,7 @@ class Split:
         self.holdings = [holding for holding in holdings if holding.amount > 0]
         self.limit, self._refused = limit, refused
         if limit is not None and not refused:  # readings from slightly different moments
-            self.holdings = scaled_to(limit, self.holdings)
+            self.holdings = scaled_to(limit, sorted(self.holdings, key=lambda each: each[:4]))
         shares: Counter[str] = Counter()
         for holding in self.holdings:
             shares[holding.share] += holding.amount

@@ -13,7 +13,7 @@ from civitals.monitor.timeline.steps import Step
 _MAX_PATTERNS = 500
 
 
-class _Rule(msgspec.Struct, forbid_unknown_fields=True):
+class _Rule(msgspec.Struct):
     kind: str
     cause: str | None = None
     tests: str | list[str] | None = None
@@ -41,12 +41,18 @@ class Silencer:
             return
         for number, rule in enumerate(rules if isinstance(rules, list) else [rules], 1):
             try:
+                for key in rule if isinstance(rule, dict) else ():
+                    _check("key", key, list(_Rule.__struct_fields__))
                 self._add(msgspec.convert(rule, _Rule))
             except ValueError as error:
                 self.problems.append(f"{settings.file}: ignore rule {number} is left out: {str(error)[:300]}")
         del self.problems[10:]
 
     def _add(self, rule: _Rule) -> None:
+        if "/" in rule.kind:
+            raise ValueError("what follows the slash in a verdict goes in `cause`")
+        if rule.tests == []:
+            raise ValueError("`tests` is empty; leave it out to cover every test")
         _check("kind", rule.kind, list(CAUSES))
         if rule.cause is not None:
             _check("cause", rule.cause, [*CAUSES[rule.kind], "unknown"])
@@ -77,4 +83,6 @@ def _check(what: str, value: str, known: list[str]) -> None:
 def _matches(pattern: str, test: str | None) -> bool:
     """As on pytest's command line, a folder, file, class or test stands for all that it holds."""
     glob = pattern.removeprefix("./").rstrip("/").replace("[", "[[]")  # brackets are part of a test's id
-    return test is not None and any(fnmatchcase(test, glob + rest) for rest in ("", "/*", "::*", "[[]*"))
+    return test is not None and any(
+        fnmatchcase(test, start + glob + rest) for start in ("", "*::") for rest in ("", "/*", "::*", "[[]*")
+    )

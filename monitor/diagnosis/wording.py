@@ -3,10 +3,10 @@
 from civitals.monitor.diagnosis.advice import advice
 from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, MEMORY
 from civitals.monitor.diagnosis.scene import Scene
-from civitals.monitor.diagnosis.shares import UNEXPLAINED
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.spans import family
 from civitals.monitor.timeline.worker import Worker
 
 _WORTH_A_NOTE = 0.1  # of the whole
@@ -20,7 +20,8 @@ def finding(kind: str, what_happened: str, scene: Scene, cause: str | None = Non
     if split.runner_up:
         summary += f" Besides that, {_holds(scene, split.runner_up)}."
     if share != "test" and activity.phase in ("setup", "call", "teardown") and split.runner_up != "test":
-        summary += f" The test itself accounts for {resource.show(split.shares.get('test', 0))}."
+        own = split.shares.get("test", 0)
+        summary += f" The test itself accounts for {resource.show(own) if own else 'none of it'}."
     evidence = [note for note, amount in split.notes().items() if amount >= _WORTH_A_NOTE * split.total]
     if scene.worker and resource in (MEMORY, ADDRESS_SPACE) and share in ("test", "leak"):
         evidence += thread_caveat(scene.worker, scene.t)
@@ -71,25 +72,29 @@ def _sentence(clause: str) -> str:
 def _holds(scene: Scene, share: str) -> str:
     split, show = scene.split, scene.resource.show
     amount, holders = show(split.shares[share]), split.contributors(share)
-    top = f"{holders[0].name} ({show(holders[0].amount or 0)})" if holders else ""
-    most = f", the largest part by {top}" if top else ""
+    first = holders[0] if holders else None
+    name = "" if first is None else f"fixture {first.name}" if first.type == "fixture" else first.name
+    part = show(first.amount or 0) if first else ""
+    whose = f"{'from' if share in ('leak', 'background') else 'in'} {name}"
+    most = "" if not name else f", all {whose}" if part == amount else f", {part} of that {whose}"
     match share:
         case "test":
             return f"the test's own demand was at least {amount}"
         case "leak" if split.is_spread("leak"):
             return f"{count(len(split.holders(share)), 'earlier test')} each left a little behind, {amount} in all"
+        case "leak" if name == family(scene.activity.victim or ""):
+            return f"earlier tests still held {amount}{most.removesuffix(name)}earlier cases or attempts of this test"
         case "leak":
             return f"earlier tests still held {amount}{most}"
         case "fixture":
             return f"fixtures held {amount}{most}"
         case "background":
             what = "processes" if split.largest_of("background").process else "threads"
-            return f"{what} that earlier tests left running held {amount}, the largest started by {top}"
+            return f"{what} that earlier tests left running held {amount}{most}"
         case "harness":
             return f"imports and the test harness held {amount}{most}"
         case "parallelism":
             return f"other workers held {amount}{most}"
         case "neighbour":
-            return f"{holders[0].name} held {amount}"
-    assert share == UNEXPLAINED
-    return f"no test can be tied to {amount}" + (f"; the largest known holder was {top}" if top else "")
+            return f"{name} held {amount}"
+    return f"no test can be tied to {amount}{most}"

@@ -183,6 +183,7 @@ class RanShort(Measured, tag="short"):
     from_kernel: bool  # and not from a `raise`, or from words in a message
     mount: Text  # of the file that the error names
     rlimit: Amount | None  # on descriptors, or else on the user's tasks
+    kinds: Annotated[dict[Text, Amount], Meta(max_length=8)] = {}  # of the open descriptors: file, socket, pipe
 
 
 class Space(_Mark, tag="space"):

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import errno
 import re
+from collections import Counter
 from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RUSAGE_CHILDREN, getrlimit, getrusage
 
 from . import libc
-from .system import KeptFile, Real, read_file
+from .system import KeptFile, Real, read_file, text
 
 MIB = 1 << 20
 NO_LIMITS = (RLIM_INFINITY, RLIM_INFINITY)
 _LEVEL_KILOBYTES = 256  # the kernel's counters are no more exact than this
 _HEAP_BUDGET, _HEAP_CPU_SHARE = 0.1, 0.005  # seconds saved up for asking malloc, and how fast
+_MAX_DESCRIBED = 4096
 _STATUS = re.compile(
     rb"VmPeak:\s*(\d+) kB\nVmSize:\s*(\d+) kB\n.*\n.*\nVmHWM:\s*(\d+) kB\n.*\nRssAnon:\s*(\d+) kB\n"
     rb"RssFile:\s*(\d+) kB\nRssShmem:\s*(\d+) kB\nVmData:\s*(\d+) kB\n(?:.*\n){4,5}?VmSwap:\s*(\d+) kB\n"
@@ -118,6 +120,18 @@ class Gauges:
             self._heap_cost = Real.cpu() - cpu
             self._heap_budget = max(-_HEAP_BUDGET, self._heap_budget - self._heap_cost)
         return self._kept
+
+
+def descriptor_kinds(limit: int) -> dict[str, int]:
+    """Never their paths. Reading a link needs no descriptor."""
+    kinds: Counter[str] = Counter()
+    for descriptor in range(min(limit, _MAX_DESCRIBED)):
+        try:
+            target = Real.readlink(f"/proc/self/fd/{descriptor}")
+        except OSError:
+            continue
+        kinds["file" if target.startswith("/") else target.rpartition("anon_inode:")[2].strip("[]").split(":")[0]] += 1
+    return {text(kind, 200): number for kind, number in kinds.most_common(4)}
 
 
 def raw_limits() -> tuple[int, int]:

@@ -7,7 +7,7 @@ import sys
 from resource import RLIMIT_NOFILE, RLIMIT_NPROC, getrlimit
 
 from . import exceptions, libc
-from .gauges import NO_LIMITS, Gauges, address_space_limit, raw_limits
+from .gauges import NO_LIMITS, Gauges, address_space_limit, descriptor_kinds, raw_limits
 from .imports import FirstImports
 from .mark_file import MarkFile, header
 from .space import Space
@@ -175,6 +175,7 @@ class Recorder:
             from_kernel=from_kernel,
             mount=text(mount, 300),
             rlimit=limit if limit >= 0 else None,
+            kinds=descriptor_kinds(limit) if resource == "descriptors" else {},
         )
 
     def interrupted_by(self, error: BaseException) -> None:
