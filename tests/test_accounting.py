@@ -11,8 +11,9 @@ from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.diagnosis.resources import DISK
 from civitals.monitor.diagnosis.shares import Holding, Split
 from civitals.monitor.model import records
+from civitals.monitor.model.marks import ThreadFaults, WatchedThread
 from civitals.monitor.model.readings import CgroupReading, ProcessReading
-from civitals.monitor.timeline.background import their_part
+from civitals.monitor.timeline.background import Background, their_part
 from civitals.monitor.timeline.spans import Span, family
 from rigs import MIB
 from rigs.records import Script
@@ -135,6 +136,15 @@ def test_any_history_gets_a_verdict(seed):
     report = diagnose(script.end(seed % 2))
     assert report.notes == []
     assert [sum(each.shares.values()) for each in report.findings if each.severity == "error"] == [limit] * (seed % 2)
+
+
+def test_a_threads_growth_is_not_lost_when_its_faults_are_read_early_or_late():
+    background = Background()
+    for tick in range(21):
+        faults = 2560 * tick + 1000 * (tick % 2)
+        threads = [WatchedThread(7, "t.py::starter", faults)]
+        background.observe(ThreadFaults(tick, 10 * MIB * tick, faults, threads), "t.py::waits")
+    assert list(background.between(0, 20, 1 << 40).values()) == [200 * MIB]
 
 
 def test_a_leak_that_every_test_shares_singles_nobody_out():

@@ -64,6 +64,19 @@ def test_a_plugin_or_an_import(civitals, scenario, contributor):  # M6
     assert (report.verdicts, report.contributors[0]) == ([("alloc_failure", "harness", "test_victim")], contributor)
 
 
+def test_a_plugin_that_fills_mallocs_pool(civitals):
+    """Memory then stands still, which must not pass for a plugin that keeps nothing."""
+    source = (
+        "from m6_report_plugin import _plugin\n"
+        "def test_frees(): pieces = [b'1' * 30_000 for _ in range(5200)]; KEPT[0] = b'1' * 90_000\n"
+        "@pytest.mark.parametrize('n', range(40))\ndef test_quick(n): pass\n"
+        "@pytest.mark.parametrize('n', range(20))\ndef test_logged(n): pass"
+    )
+    civitals.write("m6_report_plugin.py", (SCENARIOS / "m6_report_plugin.py").read_text())
+    report = run(civitals, source + VICTIM, env=LIMITED | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert report.contributors[0] == "test reports kept by m6_report_plugin"
+
+
 def test_output_that_pytest_keeps(civitals):
     report = run(
         civitals, "@pytest.mark.parametrize('n', range(30))\ndef test_loud(n): print('x' * (4 << 20))" + VICTIM

@@ -48,8 +48,13 @@ def span_holding(span: Span, amount: int, victim: Span | None, earlier_test_shar
 
 def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:
     doubt = f"part of what {', '.join(ledger.suspects) or 'earlier tests'} left was freed later, but not known whose"
+    # A thread is at work before the test that started it has ended. That part must not count as a rival.
+    threads = {span.name: amount for span, amount in ledger.held.items() if span.in_background}
     return [
-        *(span_holding(span, amount, victim) for span, amount in ledger.held.items()),
+        *(
+            span_holding(span, amount, victim, "background" if amount < threads.get(span.name, 0) else "leak")
+            for span, amount in ledger.held.items()
+        ),
         Holding(UNEXPLAINED, "test", "", ledger.in_doubt, note=doubt),
         # The victim may have put that to use, or asked for more than any free piece of it.
         Holding(UNEXPLAINED, "harness", KEPT_BY_MALLOC, ledger.kept_by_malloc),

@@ -69,6 +69,10 @@ class Gauges:
             f"{children_cpu},{last_pid},{self.threads},{self._open_descriptors()},{widest << 10}]"
         )
 
+    @property
+    def in_use(self) -> int:
+        return self.memory - self._kept
+
     def reset_peak(self) -> bool:
         """Whether the peak is now the level of the last reading."""
         if self._peak_is_level or not self._may_reset_peak:

@@ -106,7 +106,7 @@ class Recorder:
         if Real.now() - self._last_test_ended >= _BACK_TO_BACK:
             self._mark_if("space", self.space.change(test_is_over=False))
             reading = self._read()
-        now, self._memory_at_start = Real.now(), self._gauges.memory
+        now, self._memory_at_start = Real.now(), self._gauges.in_use
         extras = ',"reset":true' if self._gauges.reset_peak() else ',"reset":false'
         if self.forked:
             extras += f',"pid":{Real.getpid()}'
@@ -127,7 +127,7 @@ class Recorder:
             self._last_test_ended = now = Real.now()
             extras = f',"captured":{captured}' if captured else ""
             self._file.write(f'{{"k":"end","t":{now:.6f},"outcome":"{self._outcome}","r":{reading}{extras}}}\n')
-            growth = min(self._gauges.memory - self._memory_at_start, 32 * _GROWING)
+            growth = min(self._gauges.in_use - self._memory_at_start, 32 * _GROWING)
             self._trend = max(0.0, self._trend + (growth - self._trend) / 8)
             self.growing = self._trend >= _GROWING
             self.space.end_test()
