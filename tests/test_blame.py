@@ -40,10 +40,10 @@ def test_a_thread_that_keeps_allocating(civitals):  # M5
     [
         "def churn():\n while True: bytearray(34 << 20); time.sleep(0.01)\n"
         "def test_first(): threading.Thread(target=churn, daemon=True).start()\n"
-        "def test_leaker(): KEPT[0] = grow(0.6, 0.004)",
+        "def test_leaker(): KEPT[0] = grow(0.72, 0.004)",
         "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\n"
         "def test_first(): pool.submit(int).result()\n"
-        "def test_leaker(): KEPT[0] = pool.submit(grow, 0.6, 0.004).result()",
+        "def test_leaker(): KEPT[0] = pool.submit(grow, 0.72, 0.004).result()",
     ],
     ids=["one that frees what it takes", "a pool's"],
 )

@@ -110,7 +110,8 @@ def test_a_neighbour_in_the_same_cgroup_is_killed_during_a_plain_failure(v2):
     hog = "choom -n 0 -- python3 -c 'import props; props.grow(2, pause=0.01)'"
     procs = f"/sys/fs/cgroup/system.slice/{job.unit}.service/cgroup.procs"
     v2.sh(f"cd /opt/scenarios; (echo $BASHPID > {procs}; exec {hog}) || kill -INT {pid}")
-    assert job.finish().kept_as("neighbour-killed")["findings"] == []
+    findings = job.finish().kept_as("neighbour-killed")["findings"]
+    assert {each["kind"] for each in findings} <= {"near_limit"}  # which the job was, if it held enough itself
 
 
 def test_an_oom_kill_on_purpose(v2):

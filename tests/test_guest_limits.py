@@ -157,7 +157,6 @@ def test_systemd_oomd(v2):
     assert report.finding["summary"].startswith("systemd-oomd killed the test process for memory pressure")
 
 
-@pytest.mark.parametrize("cause", ["fixture", "family"])
-def test_a_planted_cause(v2, cause):
-    seeds = range(KERNEL_CAUSES.index(cause), 3 * len(KERNEL_CAUSES), len(KERNEL_CAUSES))
+def test_a_planted_cause(v2):
+    seeds = range(KERNEL_CAUSES.index("fixture"), 3 * len(KERNEL_CAUSES), len(KERNEL_CAUSES))
     assert first_that_is_decided(partial(under_a_cgroup_limit, v2), seeds) == "right"

@@ -46,7 +46,9 @@ class Machine:
         self.sh(f"mkdir -p $(dirname {path}); base64 -d > {path} <<< {base64.b64encode(text.encode()).decode()}")
 
     def wait_for(self, condition):
-        self.sh(f"for _ in $(seq 900); do if {condition}; then exit 0; fi; sleep 0.2; done; exit 1")
+        # `read` pauses without starting a process, which is costly when emulated.
+        pause = "read -t 0.2 -u 9 || true"
+        self.sh(f"exec 9<> <(:); for _ in $(seq 1500); do if {condition}; then exit 0; fi; {pause}; done; exit 1")
 
     def keep(self, name, path):
         """For test_recordings.py."""
