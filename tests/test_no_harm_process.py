@@ -53,9 +53,10 @@ def test_each_signal_arrives_exactly_once(civitals, send):
 def test_the_command_starts_with_the_same_signal_state_and_descriptors(civitals):
     show = "grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; echo through >&7"
     setup = ["sh", "-c", "trap '' HUP; exec \"$@\" 7>&1 <&-", "sh"]
-    assert (
-        civitals.bare(*setup, *civitals.run_line("sh", "-c", show)).out == civitals.bare(*setup, "sh", "-c", show).out
+    watched, bare = (
+        civitals.bare(*setup, *line).out for line in (civitals.run_line("sh", "-c", show), ["sh", "-c", show])
     )
+    assert sorted(watched.splitlines()) == sorted(bare.splitlines())  # descriptor 7 bypasses the relay, so may overtake
 
 
 def test_the_environment_gains_only_our_variables(civitals):

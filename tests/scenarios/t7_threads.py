@@ -6,7 +6,7 @@ import threading
 import pytest
 from props import announce
 
-DATA = bytes(4 << 20)
+DATA = bytes(8 << 20)
 
 
 def in_parallel(rounds):
