@@ -14,7 +14,8 @@ from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
 _FORKED_WITHOUT_EXEC = 0x40
 _PAGE_BYTES = 4096
 _NEGLIGIBLE_CPU = 0.001  # growing takes CPU time, and its clock is far cheaper to read than /proc
-_RESIZE_PAGES, _RESIZE_FAULTS = 64, 4  # a fault may bring in a huge page
+_RESIZE_PAGES = 64
+_HUGE_PAGES_CPU = 0.01  # those take few faults, but time
 _ESSENTIAL_FIELDS = itemgetter(0, 1, 6, 9, 11, 12, 13, 14, 17)  # state, parent, flags, major faults, CPU times, threads
 
 
@@ -118,6 +119,7 @@ class WatchedProcess:
     def _read_memory(self) -> bytes:
         status = self._files.read("status")
         self._resident_pages, self._faults_when_sized = self.stat.resident_pages, self.faults
+        self._cpu_when_sized = self._cpu_when_read
         if b"RssAnon:" not in status:  # it is exiting, and is best described by what it last held
             return status
         self._anonymous = kilobytes(status, b"RssAnon:") + kilobytes(status, b"VmSwap:")
@@ -142,9 +144,9 @@ class WatchedProcess:
         fields = tail.split(None, 22)
         self._faults, essentials = fields[7], (head, _ESSENTIAL_FIELDS(fields))
         # At a limit, new pages push mapped files out, and the total doesn't move.
-        resized = abs(int(fields[21]) - self._resident_pages) >= _RESIZE_PAGES or (
-            self.faults - self._faults_when_sized >= _RESIZE_FAULTS
-        )
+        faults, worked = self.faults - self._faults_when_sized, cpu - self._cpu_when_sized
+        displaced = faults >= _RESIZE_PAGES or (faults > 0 and worked >= _HUGE_PAGES_CPU)
+        resized = displaced or abs(int(fields[21]) - self._resident_pages) >= _RESIZE_PAGES
         if essentials == self._essentials and not resized:
             return False
         self._essentials, self.stat = essentials, Stat.parse(raw)

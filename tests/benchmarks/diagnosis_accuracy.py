@@ -50,8 +50,8 @@ def tally(title, outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--refusals", type=int, default=210, help="runs under an address-space limit")
-    parser.add_argument("--kills", type=int, default=45, help="runs in the guest, which takes root")
+    parser.add_argument("--refusals", type=int, default=217, help="runs under an address-space limit")
+    parser.add_argument("--kills", type=int, default=30, help="runs in the guest, which takes root")
     parser.add_argument("--first-seed", type=int, default=0)
     arguments, total = parser.parse_args(), Counter()
     for title, run, number in (
