@@ -1,4 +1,4 @@
-"""Fake GPUs under the real PyTorch and pynvml. See fake_gpu/README.md."""
+"""Fake GPUs under the real PyTorch, JAX and pynvml. See fake_gpu/README.md."""
 
 import contextlib
 import fcntl
@@ -200,7 +200,8 @@ def gpu_python():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", "--no-compile", "-r", REQUIREMENTS], check=True)
         # Only what is imported gets compiled, and no test pays for it.
-        subprocess.run([folder / "bin/python", "-I", "-c", "import numpy, pytest, torch, xdist"], check=True)
+        modules = "pytest, torch, xdist, jax" if sys.version_info >= (3, 11) else "pytest, torch, xdist"
+        subprocess.run([folder / "bin/python", "-I", "-c", f"import {modules}"], check=True)
 
     if override := os.environ.get("CIVITALS_TEST_GPU_PYTHON"):
         return override

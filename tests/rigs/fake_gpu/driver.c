@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#define PCI_BUS_ATTRIBUTE 33
+
 static char contexts[MAX_DEVICES]; /* a CUcontext is the address of one of these */
 
 static const struct { int number; const char *name, *text; } ERRORS[] = {
@@ -31,7 +33,7 @@ int cuGetErrorString(int error, const char **text) { return describe(error, 0, t
 /* As strict as the real driver, so that a program that works here has not skipped a step. */
 static int started(void) { return is_initialized() ? OK : NOT_INITIALIZED; }
 static int known(int ordinal) { return started() ?: device_at(ordinal) < 0 ? BAD_DEVICE : OK; }
-static int context(void) { return started() ?: current_ordinal < 0 ? NO_CONTEXT : context_error(current_ordinal); }
+int driver_context(void) { return started() ?: current_ordinal < 0 ? NO_CONTEXT : context_error(current_ordinal); }
 
 /* ---- Devices ---- */
 
@@ -39,7 +41,27 @@ int cuInit(unsigned flags) { return initialize(); }
 int cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return OK; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return known(ordinal); }
 int cuDeviceGetName(char *name, int size, int ordinal) { snprintf(name, size, NAME); return known(ordinal); }
-int cuDeviceGetAttribute(int *value, int attribute, int ordinal) { *value = 0; return known(ordinal); }
+
+/* By CUdevice_attribute. XLA divides by several of these. The rest are 0. */
+int cuDeviceGetAttribute(int *value, unsigned attribute, int ordinal) {
+    static const int ATTRIBUTES[] = {
+        [1 ... 4] = 1024,                            /* threads a block */
+        [5 ... 7] = 65535,                           /* blocks a grid */
+        [8] = 49152, [81] = 49152, [97] = 49152,     /* shared memory */
+        [10] = 32,                                   /* warp size */
+        [12] = 65536, [82] = 65536,                  /* registers */
+        [13] = 1000000, [36] = 1000000,              /* clocks in kHz */
+        [16] = 1, [39] = 2048, [106] = 32,           /* multiprocessors, and the threads and blocks of each */
+        [37] = 256, [38] = 1 << 20,                  /* memory bus width and L2 cache */
+        [75] = 8,                                    /* compute capability */
+        [102] = 1,                                   /* virtual memory management, which XLA requires */
+    };
+    *value = attribute < sizeof ATTRIBUTES / sizeof *ATTRIBUTES ? ATTRIBUTES[attribute] : 0;
+    if (attribute == PCI_BUS_ATTRIBUTE) *value = PCI_BUS(device_at(ordinal));
+    return known(ordinal);
+}
+
+int cuDeviceCanAccessPeer(int *can, int ordinal, int peer) { *can = 0; return known(ordinal); }
 
 int cuDeviceGetCount(int *count) {
     if (!started()) *count = ordinal_count();
@@ -76,27 +98,33 @@ int cuDevicePrimaryCtxGetState(int ordinal, unsigned *flags, int *active) {
     return known(ordinal);
 }
 
+int cuDevicePrimaryCtxSetFlags_v2(int ordinal, unsigned flags) { return known(ordinal); }
 int cuDevicePrimaryCtxRelease_v2(int ordinal) { return known(ordinal); }
 int cuCtxSetCurrent(char *handle) { current_ordinal = handle ? handle - contexts : -1; return started(); }
-int cuCtxGetCurrent(char **handle) { *handle = current_ordinal < 0 ? NULL : contexts + current_ordinal; return started(); }
 int cuCtxGetDevice(int *ordinal) { *ordinal = current_ordinal; return started() ?: *ordinal < 0 ? NO_CONTEXT : OK; }
-int cuCtxSynchronize(void) { return context(); }
+int cuCtxSynchronize(void) { return driver_context(); }
+
+int cuCtxGetCurrent(char **handle) {
+    *handle = current_ordinal < 0 ? NULL : contexts + current_ordinal;
+    return started();
+}
 
 /* ---- Memory ---- */
 
 int cuMemGetInfo_v2(size_t *available, size_t *total) {
-    int error = context();
+    int error = driver_context();
     if (!error) *available = free_bytes(device_at(current_ordinal)), *total = capacity(device_at(current_ordinal));
     return error;
 }
 
 int cuMemAlloc_v2(void **address, size_t bytes) {
-    return context() ?: !bytes ? INVALID : (*address = allocate(device_at(current_ordinal), bytes)) ? OK : NO_MEMORY;
+    int error = driver_context() ?: bytes ? OK : INVALID;
+    return error ?: (*address = allocate(device_at(current_ordinal), bytes)) ? OK : NO_MEMORY;
 }
 
-int cuMemFree_v2(void *address) { return context() ?: release(address) ? OK : INVALID; }
+int cuMemFree_v2(void *address) { return driver_context() ?: release(address) ? OK : INVALID; }
 
-/* The rest serve PyTorch's expandable_segments:True. */
+/* The rest serve XLA, and PyTorch's expandable_segments:True. */
 typedef struct { int type, handle_types, location_type, ordinal; } Properties;
 
 int cuMemCreate(void **handle, size_t bytes, const Properties *properties, unsigned long long flags) {
@@ -107,6 +135,7 @@ int cuMemCreate(void **handle, size_t bytes, const Properties *properties, unsig
 int cuMemRelease(void *handle) { return release(handle) ? OK : INVALID; }
 int cuMemAddressReserve(void **address, size_t bytes) { return (*address = address_space(bytes)) ? OK : NO_MEMORY; }
 int cuMemAddressFree(void *address, size_t bytes) { return munmap(address, bytes) ? INVALID : OK; }
+int cuMemGetAllocationGranularity(size_t *bytes) { *bytes = GRANULE; return OK; }
 int cuMemMap(void) { return OK; }
 int cuMemUnmap(void) { return OK; }
 int cuMemSetAccess(void) { return OK; }

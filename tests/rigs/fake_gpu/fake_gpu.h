@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MIB ((size_t)1 << 20)
+#define GRANULE (2 * MIB)
 #define MAX_DEVICES 8
 #define MAX_PROCESSES 64
 #define CUDA_VERSION 13000
@@ -60,6 +61,9 @@ int ordinal_count(void);
 int device_at(int ordinal);
 int create_context(int ordinal);
 int context_error(int ordinal);
+
+/* driver.c */
+int driver_context(void);
 
 /* nvml.c */
 int handle_error(const Handle *handle);

@@ -11,7 +11,6 @@
 #include <sys/mman.h>
 
 #define CONTEXT_BYTES (100 * MIB)
-#define GRANULE (2 * MIB)
 /* Slots from 1 are accounts; slot 0 serialises changes. */
 #define SLOT_START(device, slot) ((off_t)((device) * (MAX_PROCESSES + 1) + (slot)) << 48)
 

@@ -93,7 +93,8 @@ int nvmlDeviceGetMaxMigDeviceCount(Handle *handle, unsigned *count) {
 
 int nvmlDeviceGetMigDeviceHandleByIndex(Handle *handle, unsigned index, Handle **out) {
     int error = handle_error(handle) ?: is_mig_parent(handle) ? OK : NVML_UNSUPPORTED;
-    return error ?: index >= MAX_INSTANCES ? NVML_INVALID : index ? NVML_NOT_FOUND : give_handle(handle->device, 1, out);
+    if (error) return error;
+    return index >= MAX_INSTANCES ? NVML_INVALID : index ? NVML_NOT_FOUND : give_handle(handle->device, 1, out);
 }
 
 /* ---- Identity ---- */
@@ -169,10 +170,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Handle *handle, unsigned *count, Pro
     return *count > room ? NVML_TOO_SMALL : OK;
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v3(Handle *handle, unsigned *count) { *count = 0; return reading_error(handle); }
-int nvmlDeviceGetMPSComputeRunningProcesses_v3(Handle *handle, unsigned *count) { *count = 0; return reading_error(handle); }
+static int nobody(Handle *handle, unsigned *count) { *count = 0; return reading_error(handle); }
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Handle *handle, unsigned *count) { return nobody(handle, count); }
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(Handle *handle, unsigned *count) { return nobody(handle, count); }
 
-/* PyTorch's OOM message uses this first version, and wants the NVLink calls to exist. */
+/* PyTorch's OOM message uses this first version. */
 int nvmlDeviceGetComputeRunningProcesses(Handle *handle, unsigned *count, Process1 *out) {
     Process list[MAX_PROCESSES];
     unsigned room = out ? *count : 0, found = MAX_PROCESSES;
@@ -182,5 +184,11 @@ int nvmlDeviceGetComputeRunningProcesses(Handle *handle, unsigned *count, Proces
     return (*count = found) > room ? NVML_TOO_SMALL : OK;
 }
 
+/* ---- Links, which PyTorch and XLA ask about when they start ---- */
+
+int nvmlDeviceGetCurrPcieLinkGeneration(Handle *handle, unsigned *number) { *number = 4; return handle_error(handle); }
+int nvmlDeviceGetCurrPcieLinkWidth(Handle *handle, unsigned *lanes) { *lanes = 16; return handle_error(handle); }
+int nvmlDeviceGetGpuFabricInfoV(Handle *handle, char *info) { info[28] = 0; /* state: no fabric */ return OK; }
+int nvmlDeviceGetNvLinkState(void) { return NVML_UNSUPPORTED; }
 int nvmlDeviceGetNvLinkRemoteDeviceType(void) { return NVML_UNSUPPORTED; }
 int nvmlDeviceGetNvLinkRemotePciInfo_v2(void) { return NVML_UNSUPPORTED; }

@@ -18,6 +18,7 @@ static int context(void) {
 int cudaPeekAtLastError(void) { return last_error; }
 int cudaGetLastError(void) { int error = last_error; last_error = OK; return error; }
 int cudaDriverGetVersion(int *version) { *version = CUDA_VERSION; return OK; }
+int cudaRuntimeGetVersion(int *version) { *version = CUDA_VERSION; return OK; }
 int cudaGetDeviceCount(int *count) { *count = ordinal_count(); return record(initialize()); }
 int cudaGetDevice(int *device) { *device = ordinal(); return record(initialize()); }
 int cudaDeviceSynchronize(void) { return context(); }
