@@ -1,6 +1,7 @@
 """An agent's status as Prometheus metrics. They are built at each scrape, so nothing stale lingers."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, zip_longest
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
@@ -10,6 +11,7 @@ from civitals.exporters.text import shorten
 from civitals.monitor.model.records import Identity
 from civitals.monitor.model.status import AgentStatus, JobGauges
 
+MAX_SERIES = 2000
 MAX_LABEL_CHARACTERS = 300
 _HELP = {
     "findings_total": "Findings of the jobs that have ended.",
@@ -19,6 +21,8 @@ _HELP = {
     "test_retained_memory_bytes": "Memory that a job's top tests left behind after teardown.",
     "test_duration_seconds": "Duration of a job's slowest tests.",
     "test_gpu_peak_bytes": "Peak GPU memory of a job's top tests.",
+    "test_gpu_growth_bytes": "The most that a job's top tests had allocated on GPUs, beyond the level at their start.",
+    "test_gpu_retained_bytes": "What a job's top tests left allocated on GPUs.",
     "job_status": "1 for the job's status.",
     "job_duration_seconds": "How long the job has run.",
     "job_cpu_seconds_total": "CPU time of the job's processes.",
@@ -42,6 +46,15 @@ _HELP = {
     "gpu_memory_capacity_bytes": "The device's memory.",
     "gpu_memory_used_bytes": "The device's memory in use, the driver's own included.",
     "gpu_utilization_ratio": "Share of the time in which a kernel ran on the device.",
+    "gpu_peak_memory_bytes": "The most of the device's memory in use in the last 75 seconds.",
+    "gpu_memory_outside_jobs_bytes": "The device's memory held by processes of no running job.",
+    "gpu_processes": "Processes on the device.",
+    "gpu_up": "0 if the driver has lost the device.",
+    "gpu_xid_errors_total": "Xid errors that the driver has reported for the device.",
+    "allocator_allocated_bytes": "What a job's allocators have handed out on the device, at their last boundary.",
+    "allocator_reserved_bytes": "What they have taken from the driver: the allocated and the cached.",
+    "allocator_retries_total": "Times that they emptied their cache to try an allocation again.",
+    "allocator_ooms_total": "Allocations that they refused, caught or not.",
     "agent_source_up": "1 if the source gave its last reading.",
     "agent_tick_lag_seconds": "The most that a tick was late in the last 75 seconds.",
     "agent_dropped_marks_total": "Marks that were malformed or too long.",
@@ -65,12 +78,14 @@ class StatusCollector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
-        seen = set()
+        seen: set[tuple[str, ...]] = set()
         for name, labels, value in _series(self._status()):
             labels = {key: shorten(text, MAX_LABEL_CHARACTERS) for key, text in labels.items()}
             identity = (name, *labels.values())
             if value is None or identity in seen:  # an unknown figure has no series
                 continue
+            if len(seen) == MAX_SERIES:
+                break
             seen.add(identity)
             if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
@@ -98,14 +113,15 @@ def _series(status: AgentStatus) -> Iterator[_Series]:
             "run_url": dated.identity.run_url or "",
         }
         yield "finding_timestamp_seconds", labels, dated.unix_time
-    for job in status.jobs:
-        yield from _job_series(job)
     yield from _machine_series(status)
     for source, problem in status.sources.items():
         yield "agent_source_up", {"source": source}, problem is None
     yield "agent_tick_lag_seconds", {}, status.tick_lag_seconds
     yield "agent_dropped_marks_total", {}, status.dropped_marks
     yield "agent_faults_total", {}, status.faults
+    # In turns, so that if the series run out, each job loses only its last and least.
+    jobs = [(each for each in _job_series(job) if each[2] is not None) for job in status.jobs]
+    yield from filter(None, chain.from_iterable(zip_longest(*jobs)))
 
 
 def _job_series(job: JobGauges) -> Iterator[_Series]:
@@ -130,9 +146,15 @@ def _job_series(job: JobGauges) -> Iterator[_Series]:
             labels | {"worker": test.worker, "test": test.test, "phase": test.phase},
             test.seconds,
         )
-    for figure, top in job.top_tests.items():
-        for name, value in top.items():
-            yield f"test_{figure}", labels | {"test": name}, value
+    for pool in job.pools:
+        of_pool = labels | {"uuid": pool.device, "allocator": pool.allocator}
+        yield "allocator_allocated_bytes", of_pool, pool.allocated
+        yield "allocator_reserved_bytes", of_pool, pool.reserved
+        yield "allocator_retries_total", of_pool, pool.retries
+        yield "allocator_ooms_total", of_pool, pool.ooms
+    tops = ([(figure, *each) for each in top.items()] for figure, top in job.top_tests.items())
+    for figure, name, value in filter(None, chain.from_iterable(zip_longest(*tops))):
+        yield f"test_{figure}", labels | {"test": name}, value
 
 
 def _machine_series(status: AgentStatus) -> Iterator[_Series]:
@@ -147,7 +169,13 @@ def _machine_series(status: AgentStatus) -> Iterator[_Series]:
         for resource in ("cpu", "memory", "io"):
             yield "host_pressure_seconds_total", {"resource": resource}, getattr(host.pressure, resource)
     for gpu in status.gpus:
-        labels = {"uuid": gpu.uuid, "model": gpu.name}
-        yield "gpu_memory_capacity_bytes", labels, gpu.memory_total
-        yield "gpu_memory_used_bytes", labels, gpu.memory_used
-        yield "gpu_utilization_ratio", labels, gpu.utilization
+        reading = gpu.reading
+        labels = {"uuid": reading.uuid, "model": reading.name}
+        yield "gpu_up", labels, not reading.lost
+        yield "gpu_memory_capacity_bytes", labels, reading.memory_total
+        yield "gpu_memory_used_bytes", labels, reading.memory_used
+        yield "gpu_peak_memory_bytes", labels, gpu.recent_peak
+        yield "gpu_memory_outside_jobs_bytes", labels, gpu.outside_jobs
+        yield "gpu_processes", labels, None if reading.processes is None else len(reading.processes)
+        yield "gpu_utilization_ratio", labels, reading.utilization
+        yield "gpu_xid_errors_total", labels, gpu.xids

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from civitals.exporters.text import plain, shorten
-from civitals.monitor.model.report import AttemptResult, Finding, JobSummary, Report
+from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, Report
 from civitals.monitor.model.units import MIB, count, duration, size
 
 _MAX_FINDINGS_SHOWN = 5
@@ -36,9 +36,7 @@ def headline(report: Report) -> str:
 def verdict(report: Report) -> str:
     """The short form that ends a job's log."""
     lines = _opening(report, _MAX_FINDINGS_SHOWN)
-    heavy = [
-        test for test in report.tests if max(test.memory_growth_bytes or 0, test.gpu_peak_bytes or 0) >= _WORTH_LISTING
-    ]
+    heavy = [test for test in report.tests if _weight(test) >= _WORTH_LISTING]
     lines += _test_table("heaviest tests", _heaviest(heavy, 5 if report.findings else 3))
     lines += [f"  note: {note}" for note in report.notes]
     if report.findings or report.job.status != "passed":
@@ -57,9 +55,21 @@ def full_report(report: Report) -> str:
     lines += ["", f"  job {job.id}, started {job.started_at} on {job.runner}"]
     lines += [f"  run: {job.run_url}"] if job.run_url else []
     lines += [f"  step {step.name}: exit code {step.exit_code}" for step in job.steps if len(job.steps) > 1]
+    lines += [f"  {_gpu_at_start(gpu)}" for gpu in report.gpus]
     lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
     lines += [f"  note: {note}" for note in report.notes]
     return _join(lines)
+
+
+def _gpu_at_start(gpu: GpuSummary) -> str:
+    holders = (
+        f"; {each.name or 'a process'} (pid {each.pid}{f', of job {each.job_id}' if each.job_id else ''}) "
+        f"held {'some' if each.memory_bytes is None else size(each.memory_bytes)}"
+        for each in gpu.held_at_start[:5]
+    )
+    used = "an unknown amount" if gpu.used_at_start_bytes is None else size(gpu.used_at_start_bytes)
+    capacity = f" of {size(gpu.capacity_bytes)}" if gpu.capacity_bytes else ""
+    return f"{gpu.device} ({gpu.name}): {used}{capacity} in use at the start{''.join(holders)}"
 
 
 def job_table(jobs: list[JobSummary]) -> str:
@@ -87,7 +97,9 @@ def _opening(report: Report, most_findings: int) -> list[str]:
         lines += ["", f"  and {count(len(report.findings) - most_findings, 'more finding')}"]
     if report.findings:
         lines.append("")
-    if report.job.status == "failed" and all(each.kind in ("leak", "near_limit") for each in report.findings):
+    if report.job.status == "failed" and all(
+        each.kind in ("leak", "near_limit", "allocator_pressure") for each in report.findings
+    ):
         lines.append("  No OOM, timeout or crash was seen: look at the command's own output.")
     return lines
 
@@ -116,14 +128,31 @@ def _finding(finding: Finding) -> list[str]:
 
 def _heaviest(tests: list[AttemptResult], most: int) -> list[AttemptResult]:
     """By growth: a peak is high for every test that follows a leak."""
-    return heapq.nlargest(most, tests, key=lambda test: (test.memory_growth_bytes or 0) + (test.gpu_peak_bytes or 0))
+    return heapq.nlargest(most, tests, key=_weight)
+
+
+def _weight(test: AttemptResult) -> int:
+    on_gpus = test.allocator_total("growth_bytes")
+    return (test.memory_growth_bytes or 0) + (test.gpu_peak_bytes or 0 if on_gpus is None else on_gpus)
 
 
 def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
     if not tests:
         return []
     gpu = any(test.gpu_peak_bytes for test in tests)
-    rows = [("growth", "retained", "peak", *["GPU"] * gpu, "time", "CPU", title)]
+    allocator = any(each.allocators for test in tests for each in test.gpus)
+    rows = [
+        (
+            "growth",
+            "retained",
+            "peak",
+            *["GPU growth", "GPU retained"] * allocator,
+            *["GPU peak"] * gpu,
+            "time",
+            "CPU",
+            title,
+        )
+    ]
     for test in tests:
         bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
         rows.append(
@@ -131,6 +160,7 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
                 bound + _size(test.memory_growth_bytes),
                 _size(test.retained_memory_bytes),
                 bound + _size(test.peak_memory_bytes),
+                *[_gpu_growth(test), _size(test.allocator_total("retained_bytes"))] * allocator,
                 *[_size(test.gpu_peak_bytes)] * gpu,
                 duration(test.duration_seconds),
                 "-" if test.cpu_seconds is None else duration(test.cpu_seconds),
@@ -138,6 +168,11 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
             )
         )
     return [f"  {line}" for line in _columns(rows)]
+
+
+def _gpu_growth(test: AttemptResult) -> str:
+    bound = any(each.peak_bound for gpu in test.gpus for each in gpu.allocators)
+    return ">=" * bound + _size(test.allocator_total("growth_bytes"))
 
 
 def _size(amount: int | None) -> str:

@@ -1,18 +1,22 @@
 import pytest
 
 from rigs import guest
+from rigs.gpu import FakeGpu
+from rigs.gpu_bench import GpuBench, has_real_gpu
 from rigs.machine import Machine
 from rigs.product import Product
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that need a slow rig")
-    parser.addoption("--update-recordings", action="store_true", help="save the guest's recordings in tests/data")
+    parser.addoption("--update-recordings", action="store_true", help="save the slow rigs' recordings in tests/data")
 
 
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: not item.path.name.startswith("test_guest"))  # the longest files start first
     for item in items:
+        if item.get_closest_marker("gpu") and "gpu" not in config.getoption("markexpr"):
+            item.add_marker(pytest.mark.skip(reason="fills a real GPU: pass -m gpu"))
         if "slow" in item.keywords and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="needs a slow rig: pass --slow"))
 
@@ -22,6 +26,28 @@ def civitals(tmp_path):
     product = Product(tmp_path)
     yield product
     product.close()
+
+
+@pytest.fixture
+def fake_gpu(civitals):
+    """Two devices of 1 GiB."""
+    gpu = FakeGpu(civitals.folder / "gpu", (1024, 1024))
+    civitals.env |= gpu.env
+    return gpu
+
+
+@pytest.fixture
+def on_fake(civitals, fake_gpu, request):
+    return GpuBench(civitals, request.config.getoption("--update-recordings"))
+
+
+@pytest.fixture(params=[pytest.param("fake", marks=pytest.mark.slow), pytest.param("real", marks=pytest.mark.gpu)])
+def on_gpu(civitals, request):
+    if request.param == "fake":
+        return request.getfixturevalue("on_fake")
+    if not has_real_gpu():
+        pytest.skip("this machine has no GPU")
+    return GpuBench(civitals, update_recordings=False)
 
 
 def _machine(version, request, tmp_path_factory):

@@ -5,12 +5,11 @@ import os
 import re
 import signal
 import socket
-import subprocess
 
 import pytest
 from pytest import approx
 
-from rigs import MIB, REPOSITORY, program, wait_for
+from rigs import MIB, REPOSITORY, wait_for
 from rigs.product import COMMAND, PYTEST, Daemon
 from rigs.prometheus import Prometheus
 
@@ -76,10 +75,7 @@ def test_concurrent_jobs_with_the_same_labels_do_not_collide(civitals):
     jobs = [civitals.spawn([COMMAND, "run", "--", *PYTEST], env=GITHUB) for _ in range(3)]
     assert {each.labels["slot"] for each in running(daemon, 3)} == {"0", "1", "2"}
     wait_for(lambda: [each.value > 140 * MIB for each in daemon.series("civitals_job_peak_memory_bytes")] == [True] * 3)
-    checked = subprocess.run(
-        [program("promtool"), "check", "metrics"], input=daemon.text(), text=True, capture_output=True
-    )
-    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert daemon.promtool_complaints() == ""
     assert [job["status"] for job in civitals.json("jobs")] == ["running"] * 3
     civitals.write("go", "")
     assert [civitals.finish(job).code for job in jobs] == [1] * 3

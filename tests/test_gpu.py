@@ -1,79 +1,114 @@
-"""GPU memory through the real pynvml, over a fake driver."""
+"""The GPU sources over the fake driver, with programs that take their memory straight from it."""
 
 import ctypes.util
 import subprocess
 
 import pytest
 
-from rigs import MIB, REPOSITORY, program, wait_for
+from civitals.monitor.sources import Unavailable
+from civitals.monitor.sources.amd import Amd
+from civitals.monitor.sources.kernel_log import parse_xid
+from rigs import MIB, SCENARIOS, wait_for
 from rigs.product import PYTEST
 
-SUITE = """
-    import os, pathlib, time
+PROPS = f"""
+import os, subprocess, sys, time
+sys.path.insert(0, {str(SCENARIOS)!r})
+from gpu_props import *
 
-    def hold(device, amount):
-        state = pathlib.Path(os.environ["FAKE_NVML"], f"{device}-{os.getpid()}")
-        state.write_text(str(amount))
-        return state
-
-    def test_cpu_only():
-        time.sleep(0.5)
-
-    def test_two_devices():
-        held = [hold(0, 300 << 20), hold(1, 200 << 20)]
-        while not os.path.exists("go"):
-            time.sleep(0.05)
-        for state in held:
-            state.unlink()
-
-    def test_after():
-        hold(0, -1)
-        time.sleep(1)
+def wait_for_go():
+    open("waiting", "w").close()
+    while not os.path.exists("go"):
+        time.sleep(0.05)
 """
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nvml")
-    source = REPOSITORY / "tests/rigs/fake_nvml.c"
-    subprocess.run([program("gcc"), "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
-    return folder
+HOLDS_AND_WAITS = (
+    PROPS + "def test_it():\n raw(0.25); time.sleep(0.6); wait_for_go(); assert not os.path.exists('fail')"
+)
 
 
 @pytest.fixture
-def gpu(civitals, library):
-    state = civitals.folder / "gpu"
-    state.mkdir()
-    civitals.env |= {"LD_LIBRARY_PATH": str(library), "FAKE_NVML": str(state)}
-    return state
+def hog(civitals, fake_gpu):
+    """Somebody else's process, with 612 MiB of the first device."""
+    civitals.write("hog.py", PROPS + "raw(0.5); print(flush=True); time.sleep(600)")
+    process = civitals.spawn([PYTEST[0], "hog.py"])
+    process.stdout.readline()
+    return process
 
 
-def test_memory_by_device_job_and_test(civitals, gpu):
-    (gpu / "0-1").write_text(str(1000 * MIB))  # somebody else's
-    civitals.write("test_it.py", SUITE)
-    daemon, job = civitals.daemon(), civitals.start(*PYTEST)
-    wait_for(lambda: [each.value for each in daemon.series("civitals_job_gpu_memory_bytes")] == [500 * MIB])
-    used = {each.labels["uuid"]: each.value for each in daemon.series("civitals_gpu_memory_used_bytes")}
-    assert used == {"GPU-fake-0": (256 + 1000 + 300) * MIB}  # the other device's is unknown, not 0
-    assert [each.value for each in daemon.series("civitals_gpu_utilization_ratio")] == [0.4]
+def values(daemon, name):
+    return {each.labels.get("uuid"): each.value for each in daemon.series(f"civitals_{name}")}
+
+
+def start_waiting(civitals, suite=HOLDS_AND_WAITS):
+    civitals.write("test_it.py", suite)
+    job = civitals.start(*PYTEST)
+    wait_for((civitals.folder / "waiting").exists)
+    return job
+
+
+def go_on(civitals, job):
     civitals.write("go", "")
-    result = civitals.finish(job)
-    peaks = {name: test["gpu_peak_bytes"] for name, test in result.report.tests.items()}
-    assert peaks == {"test_cpu_only": None, "test_two_devices": 500 * MIB, "test_after": None}
-    assert "peak GPU memory 500 MiB" in result.err
+    return civitals.finish(job)
 
 
-def test_a_driver_that_hangs_costs_only_gpu_readings(civitals, gpu):
-    (gpu / "hang").touch()
-    civitals.write("test_it.py", "import time\ndef test_it(): time.sleep(0.5)")
-    result = civitals.run(*PYTEST)
-    assert result.code == 0
-    assert result.report["job"]["cpu_seconds"] > 0
-    assert "answer" in result.report["sources"]["nvidia"]
+def test_memory_by_device_job_and_test(civitals, fake_gpu, hog):
+    first, second = fake_gpu.uuids
+    fake_gpu.flag("utilization-0", 40)
+    fake_gpu.flag("unified-1")
+    civitals.env["CUDA_VISIBLE_DEVICES"] = "1"
+    daemon = civitals.daemon()
+    job = start_waiting(civitals, PROPS + "def test_cpu_only(): time.sleep(0.4)\n" + HOLDS_AND_WAITS)
+    wait_for(lambda: values(daemon, "job_gpu_memory_bytes") == {None: 356 * MIB})
+    assert values(daemon, "gpu_memory_used_bytes") == {first: (16 + 612) * MIB}  # the other's is unknown, not 0
+    assert values(daemon, "gpu_utilization_ratio") == {first: 0.4}
+    assert values(daemon, "gpu_memory_outside_jobs_bytes") == {first: 612 * MIB, second: 0}
+    result = go_on(civitals, job)
+    report = result.report
+    assert [each["gpu_peak_bytes"] for each in report["tests"]] == [None, 356 * MIB]
+    assert report["tests"][1]["gpus"] == [{"device": second, "peak_bytes": 356 * MIB, "allocators": []}]
+    assert "peak GPU memory 356 MiB" in result.err
+    assert [each["used_at_start_bytes"] for each in report["gpus"]] == [612 * MIB, None]
+    assert [(each["pid"], each["memory_bytes"]) for each in report["gpus"][0]["held_at_start"]] == [
+        (hog.pid, 612 * MIB)
+    ]
+    assert f"(pid {hog.pid}) held 612 MiB" in civitals.cli("report").out.decode()
 
 
-def test_a_library_without_a_driver(civitals, gpu):
-    (gpu / "no-driver").touch()
+@pytest.mark.parametrize("flag", ["no-process-memory", "zero-process-memory", "host-pids"])
+def test_a_figure_that_the_driver_withholds_is_unknown(civitals, fake_gpu, flag):
+    fake_gpu.flag(flag)
+    report = go_on(civitals, start_waiting(civitals)).report
+    assert (report["job"]["gpu_peak_bytes"], report["tests"][0]["gpu_peak_bytes"], report["findings"]) == (
+        None,
+        None,
+        [],
+    )
+
+
+def test_a_mig_instance_is_a_device(civitals, fake_gpu):
+    fake_gpu.flag("mig-0")
+    daemon, job = civitals.daemon(), start_waiting(civitals)
+    instance = fake_gpu.uuids[0].replace("GPU", "MIG")
+    wait_for(lambda: values(daemon, "gpu_processes") == {instance: 1, fake_gpu.uuids[1]: 0})
+    assert len(values(daemon, "gpu_up")) == 3
+    assert [each["device"] for each in go_on(civitals, job).report["tests"][0]["gpus"]] == [instance]
+
+
+def test_a_driver_that_hangs_costs_only_gpu_readings(civitals, fake_gpu):
+    daemon, job = civitals.daemon(), start_waiting(civitals)
+    fake_gpu.flag("hang")
+    wait_for(lambda: not values(daemon, "gpu_up"))
+    before = values(daemon, "job_duration_seconds")[None]
+    wait_for(lambda: values(daemon, "job_duration_seconds")[None] > before + 1.1)
+    result = go_on(civitals, job)
+    assert (result.code, result.report["sources"]["nvidia"]) == (0, "the NVIDIA driver does not answer")
+    daemon.process.terminate()
+    assert daemon.process.wait(60) == 0
+    assert civitals.run("sleep", "0.3").report["job"]["peak_memory_bytes"] > 0
+
+
+def test_a_library_without_a_driver(civitals, fake_gpu):
+    fake_gpu.flag("no-driver")
     daemon = civitals.daemon()
     wait_for(lambda: civitals.run("true").report["sources"]["nvidia"] == "NVML: Driver Not Loaded")
     assert [each.value for each in daemon.series("civitals_agent_source_up", source="nvidia")] == [0]
@@ -84,3 +119,123 @@ def test_no_gpu_is_normal(civitals):
     result = civitals.run("sleep", "0.5")
     assert (result.report["sources"]["nvidia"], result.report["sources"]["processes"]) == ("no NVIDIA driver", "ok")
     assert "NVIDIA" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("device", "xid", "fails", "expected"),
+    [
+        (0, 48, True, [("xid", "error")]),
+        (0, 48, False, [("xid", "warning")]),
+        (0, 31, True, [("xid", "error")]),
+        (0, 79, True, [("device_lost", "error")]),
+        (0, 45, True, []),
+        (1, 48, True, []),  # the job never used that one
+    ],
+)
+def test_an_xid(civitals, fake_gpu, device, xid, fails, expected):
+    daemon, job = civitals.daemon(), start_waiting(civitals)
+    wait_for(lambda: values(daemon, "job_gpu_memory_bytes"))
+    fake_gpu.xid(device, xid)
+    wait_for(lambda: values(daemon, "gpu_xid_errors_total")[fake_gpu.uuids[device]] == 1)
+    if fails:
+        civitals.write("fail", "")
+    findings = go_on(civitals, job).report["findings"]
+    assert [(each["cause"], each["severity"]) for each in findings] == expected
+    assert all(f"Xid {xid}" in each["summary"] for each in findings)
+    assert all(each["victim"] == "test_it.py::test_it" for each in findings if fails)
+
+
+def test_a_neighbours_xid_accuses_nobody(civitals, fake_gpu, hog):
+    job = start_waiting(civitals)
+    fake_gpu.xid(0, 31)
+    civitals.write("fail", "")
+    assert go_on(civitals, job).report.verdicts == []
+
+
+def test_a_lost_device_leaves_the_other_readable(civitals, fake_gpu):
+    daemon, job = civitals.daemon(), start_waiting(civitals)
+    wait_for(lambda: values(daemon, "job_gpu_memory_bytes"))
+    fake_gpu.flag("lost-0")
+    wait_for(lambda: values(daemon, "gpu_up") == dict(zip(fake_gpu.uuids, (0, 1), strict=True)))
+    assert list(values(daemon, "gpu_memory_used_bytes")) == fake_gpu.uuids[1:]
+    civitals.write("fail", "")
+    assert go_on(civitals, job).report.verdicts == [("gpu_fault", "device_lost", "test_it")]
+
+
+def test_an_xid_in_the_kernel_log():
+    line = b"4,901,55,-;NVRM: Xid (PCI:0000:C1:00): 13, pid=812, name=python, Graphics Exception\n"
+    xid = parse_xid(line, 1.0, 2.0)
+    assert (xid.number, xid.pci, xid.pid) == (13, "0000:c1:00", 812)
+    assert parse_xid(line.replace(b"812", b"'<unknown>'"), 1.0, 2.0).pid is None
+    assert parse_xid(b"1" + line, 1.0, 2.0) is None  # a program wrote that
+
+
+def test_a_library_with_no_statistics_is_judged_by_the_polls(civitals, fake_gpu):
+    suite = """
+def test_leaker(): time.sleep(1); raw(0.01); time.sleep(1); raw(0.8); time.sleep(1)
+def test_victim(): raw(0.3)
+"""
+    civitals.write("test_it.py", PROPS + suite)
+    report = civitals.run(*PYTEST).report
+    assert (report.verdicts, report.contributors) == ([("gpu_oom", "leak", "test_victim")], ["test_leaker"])
+
+
+def test_tests_too_quick_for_the_polls_are_not_accused(civitals, fake_gpu):
+    suite = """
+def test_leaker(): raw(0.7)
+def test_bystander(): time.sleep(1)
+def test_victim(): raw(0.3)
+"""
+    civitals.write("test_it.py", PROPS + suite)
+    report = civitals.run(*PYTEST).report
+    assert (report.verdicts, report.contributors) == ([("gpu_oom", "unknown", "test_victim")], [])
+    assert any("test_leaker" in line for line in report.finding["evidence"])
+
+
+def test_a_process_that_is_just_leaving_gets_no_warning(civitals, fake_gpu):
+    code = "raw(0.1); print(flush=True); sys.stdin.read(); time.sleep(0.1)"
+    suite = f"""
+def test_it():
+    test_it.server = subprocess.Popen(child({code!r}), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    test_it.server.stdout.readline()
+    time.sleep(0.6)
+"""
+    civitals.write("test_it.py", PROPS + suite)
+    assert civitals.run(*PYTEST).report["findings"] == []
+
+
+def test_a_job_that_was_killed_is_still_named_for_what_it_left(civitals, fake_gpu):
+    suite = """
+def test_server():
+    subprocess.Popen(child("raw(0.5); time.sleep(600)"), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    wait_for_go()
+"""
+    job = start_waiting(civitals, PROPS + suite)
+    wait_for(lambda: [each for each in civitals.folder.glob("data/gpu-users/*") if b"test_server" in each.read_bytes()])
+    job.kill()
+    (holder,) = civitals.run("sleep", "1.5").report["gpus"][0]["held_at_start"]
+    assert holder["test"] == "test_it.py::test_server"
+
+
+def test_amd_from_sysfs(fake_gpu, hog):
+    fake_gpu.flag("utilization-1", 25)
+    with fake_gpu.as_amd() as classes:
+        amd = Amd(classes)
+        first, second = amd.devices()
+    assert (first.memory_total, first.memory_used, first.processes) == (1024 * MIB, 612 * MIB, {hog.pid: 612 * MIB})
+    assert (second.pci, second.processes, second.utilization) == ("0000:02:00", {}, 0.25)
+    card = (classes / "drm/card0/device").resolve()
+    for name in ("unique_id", "gpu_busy_percent", "product_name"):
+        (card / name).unlink()
+    subprocess.run(["rm", "-r", classes / "kfd"], check=True)
+    bare = Amd(classes).devices()[0]
+    assert (bare.uuid, bare.memory_used, bare.utilization, bare.processes) == (
+        "GPU-0000:01:00.0",
+        612 * MIB,
+        None,
+        None,
+    )
+    (card / "mem_info_vram_total").unlink()
+    assert [each.lost for each in amd.devices()] == [True, False]
+    with pytest.raises(Unavailable, match="no AMD GPU"):
+        Amd(classes / "nothing")

@@ -1,4 +1,4 @@
-"""Diagnosis of real kernel kills, from recordings that the guest made (`--slow --update-recordings`)."""
+"""Real kernel kills and allocator errors, from the slow rigs' recordings (`--slow --update-recordings`)."""
 
 import gzip
 import json
@@ -59,6 +59,34 @@ def test_verdict(name, tmp_path):
         assert text.count("ERROR") == len(verdicts)
         if contributor:
             assert report.contributors[0] == contributor
+
+
+# The first finding, and its first contributor.
+ON_GPUS = {
+    "g1": ("gpu_oom", "test", "test_greedy", "test_greedy"),
+    "g2": ("gpu_oom", "cache", "test_victim", "TestConvolution::test_sizes"),
+    "g3": ("gpu_oom", "fragmentation", "test_victim", "test_pins"),
+    "g4": ("gpu_oom", "leak", "test_victim[0]", "test_leaker"),
+    "g4-fixture": ("gpu_oom", "fixture", "test_victim", "model"),
+    "g4-background": ("gpu_oom", "background", "test_victim", "test_starts_a_server"),
+    "g5": ("gpu_oom", "cap", "test_victim", "test_lowers_the_cap"),
+    "g6": ("gpu_oom", "parallelism", "test_model[", "test_model["),
+    "g7": ("gpu_oom", "neighbour", "test_victim", "test_starts_a_server"),
+    "g7-amd": ("gpu_oom", "neighbour", "test_victim", "test_starts_a_server"),
+    "g8": ("gpu_oom", "cache", "test_victim", "JAX's memory pool"),
+    "g9": ("allocator_pressure", "retries", "test_needs_a_flush", "test_needs_a_flush"),
+    "g10": ("gpu_fault", "context", "test_bad_index", "test_bad_index"),
+}
+
+
+@pytest.mark.parametrize("name", ON_GPUS)
+def test_gpu_verdict(name, tmp_path):
+    kind, cause, victim, contributor = ON_GPUS[name]
+    report, text = replay(DATA / f"recordings/{name}.sqlite.gz", tmp_path)
+    assert [(each["kind"], each["cause"]) for each in report["findings"]] == [(kind, cause)]
+    assert f"::{victim}" in report.finding["victim"]
+    assert report.contributors[0].startswith(contributor)
+    assert f"{kind}/{cause} in " in text
 
 
 def test_workers_that_fit_alone_are_both_named(tmp_path):

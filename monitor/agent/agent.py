@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import logging
 import os
 import threading
@@ -10,9 +11,11 @@ from collections.abc import Callable
 
 from civitals.monitor.agent.board import Board, RollingPeak
 from civitals.monitor.agent.channel import Peer
+from civitals.monitor.agent.gpus import MachineGpus, Tenancy
 from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
-from civitals.monitor.agent.watched_job import MachineReadings, WatchedJob
+from civitals.monitor.agent.late_evidence import evidence_is_due
+from civitals.monitor.agent.watched_job import Event, MachineReadings, WatchedJob
 from civitals.monitor.diagnosis.live import stack_targets
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
@@ -23,17 +26,15 @@ from civitals.monitor.model.report import Report
 from civitals.monitor.model.status import AgentStatus
 from civitals.monitor.sources.host import HostSource
 from civitals.monitor.sources.kernel_log import KernelLog
-from civitals.monitor.sources.nvidia import NvidiaSource
 from civitals.monitor.sources.process_tree import ProcessTable
 from civitals.monitor.sources.system_journal import SystemJournal
 from civitals.monitor.store.catalog import Catalog
+from civitals.monitor.store.gpu_users import GpuUsers
 
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
-_JOURNAL_SECONDS = 1.5
-_AS_IF_KILLED = (None, -9, -15, 137, 143)
 _LOW_MEMORY = 0.2  # of the machine; below this the host is read every tick
 
 log = logging.getLogger("civitals")
@@ -54,7 +55,7 @@ class Agent:
         self._board = Board()
         self._health = Health()
         self._table, self._host = ProcessTable(), HostSource()
-        self._kernel_log, self._nvidia = KernelLog(), NvidiaSource()
+        self._kernel_log, self._gpus = KernelLog(), MachineGpus(self._health)
         self._journal = SystemJournal()
         self._last_host: HostReading | None = None
         self._host_peak = RollingPeak()
@@ -93,16 +94,16 @@ class Agent:
         arrivals = read("processes", lambda: self._table.arrivals(rescan)) if self._jobs else None
         eventful = [job.observe(arrivals or [], thorough) for job in self._jobs.values()]
         last, host = self._last_host, None
-        kills: list[records.KernelKill | records.JournalKill] = []
-        if thorough or any(eventful) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
+        events: list[Event] = [*self._gpus.new_xids()]
+        if thorough or events or any(eventful) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
             host = self._last_host = read("host", self._host.read)
-            kills += read("kernel_log", self._kernel_log.read) or ()
-            kills += read("journal", self._journal.read) or ()
+            events += read("kernel_log", self._kernel_log.read) or ()
+            events += read("journal", self._journal.read) or ()
         if host:
             self._host_peak.add(time.monotonic(), host.memory_total - host.memory_available)
         if thorough:
             self._last_thorough = time.monotonic()
-        machine = MachineReadings(host, read("nvidia", self._nvidia.read), kills, self._health.problems)
+        machine = MachineReadings(host, self._gpus.read(), events, self._health.problems)
         for watched in self._jobs.values():
             try:
                 watched.record(machine, thorough, ending)
@@ -135,7 +136,8 @@ class Agent:
             raise UserError("that job is being recorded already")
         started = records.JobStarted(begin.t, begin.job_id, begin.identity, begin.unix_time)
         journal = Journal(self.catalog.path(begin.job_id), started, peer.uid)
-        watched = self._jobs[begin.job_id] = WatchedJob(journal, peer.uid, self._read_environments)
+        tenancy = Tenancy(journal.job, peer.uid, GpuUsers(self.catalog.data_dir))
+        watched = self._jobs[begin.job_id] = WatchedJob(journal, peer.uid, self._read_environments, tenancy)
         self._board.add(watched.job, time.monotonic())
         return watched
 
@@ -172,19 +174,19 @@ class Agent:
             raise UserError("that step has ended")
         return self._jobs[job_id]
 
-    def _await_the_journal(self, job_id: str, ended: records.StepEnded) -> None:
-        """systemd-oomd logs a kill after it has made it, and the journal takes a moment to pass that on."""
-        deadline = time.monotonic() + _JOURNAL_SECONDS
-        while self._journal.is_followed and ended.status in _AS_IF_KILLED and time.monotonic() < deadline:
+    def _await_evidence(self, job_id: str, ended: records.StepEnded) -> None:
+        began = time.monotonic()
+        for turn in itertools.count():
             with self._lock:
                 job = self._open(job_id, ended.step).job
-                self._tick(thorough=True)
-                if job.steps[ended.step].stops or any(kill.t > ended.t - 15 for kill in job.ooms.journalled):
+                if turn:
+                    self._tick(thorough=True)
+                if not evidence_is_due(job, ended, time.monotonic() - began, self._journal.is_followed):
                     return
-            time.sleep(TICK_SECONDS)
+            time.sleep(TICK_SECONDS if turn else 0)
 
     def _end_step(self, job_id: str, ended: records.StepEnded) -> Report:
-        self._await_the_journal(job_id, ended)
+        self._await_evidence(job_id, ended)
         with self._lock:
             watched = self._open(job_id, ended.step)
             job, step = watched.job, watched.job.steps[ended.step]
@@ -215,7 +217,7 @@ class Agent:
             return AgentStatus(
                 host=self._last_host,
                 recent_peak_host_memory=self._host_peak.value(now),
-                gpus=poll.devices if (poll := self._health.read("nvidia", self._nvidia.read)) else [],
+                gpus=self._gpus.gauges(watched.job for watched in jobs),
                 jobs=copy.deepcopy(self._board.jobs(now)),
                 findings=self._board.findings(now),
                 finding_counts=dict(self._board.finding_counts),

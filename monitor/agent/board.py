@@ -2,12 +2,14 @@
 
 import heapq
 from collections import Counter, deque
+from collections.abc import Callable
 from itertools import count
 
+from civitals.monitor.diagnosis.gpu_results import GpuResults
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.model.records import Identity
-from civitals.monitor.model.report import CAUSES, Report
-from civitals.monitor.model.status import DatedFinding, JobGauges, RunningTest
+from civitals.monitor.model.report import CAUSES, AttemptResult, Report
+from civitals.monitor.model.status import DatedFinding, JobGauges, PoolGauges, RunningTest
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.worker import Worker
 
@@ -18,7 +20,14 @@ MAX_JOBS = 25
 MAX_FINDINGS = 100
 MAX_RUNNING_TESTS = 16
 TOP_TESTS = 5
-RANKED_FIGURES = ("peak_memory_bytes", "retained_memory_bytes", "duration_seconds", "gpu_peak_bytes")
+RANKED_FIGURES: dict[str, Callable[[AttemptResult], float | None]] = {
+    "peak_memory_bytes": lambda test: test.peak_memory_bytes,
+    "retained_memory_bytes": lambda test: test.retained_memory_bytes,
+    "duration_seconds": lambda test: test.duration_seconds,
+    "gpu_peak_bytes": lambda test: test.gpu_peak_bytes,
+    "gpu_growth_bytes": lambda test: test.allocator_total("growth_bytes"),
+    "gpu_retained_bytes": lambda test: test.allocator_total("retained_bytes"),
+}
 
 
 class RollingPeak:
@@ -58,7 +67,8 @@ class _Entry:
             gauges.running = heapq.nlargest(MAX_RUNNING_TESTS, gauges.running, key=lambda test: test.seconds)
             gauges.duration_seconds = job.now - job.started.t
             gauges.cpu_seconds, gauges.cpu_quota = job.first_step.cpu_seconds, job.cpu_quota
-            gauges.memory, gauges.memory_limit, gauges.gpu_memory = job.memory, job.memory_limit, job.gpu_memory
+            gauges.memory, gauges.memory_limit, gauges.gpu_memory = job.memory, job.memory_limit, job.gpus.held
+            gauges.pools = _pools(job)
             gauges.processes = sum(not process.ours for process in job.live.values())
             stalls = (each.memory_pressure for each in job.history.latest.cgroups.values())
             gauges.memory_pressure_seconds = min((each for each in stalls if each is not None), default=None)
@@ -68,12 +78,13 @@ class _Entry:
         tops = self.gauges.top_tests
         for worker in job.workers:
             settled = len(worker.attempts) if self.ended_at else worker.settled
+            gpus = GpuResults(job.gpus, worker)
             for attempt in worker.attempts[self._ranked.get(worker, 0) : settled]:
-                result = result_of(worker, attempt, job.now)
+                result = result_of(worker, attempt, job.now, gpus)
                 self.gauges.outcomes[result.outcome] = self.gauges.outcomes.get(result.outcome, 0) + 1
                 self.peak.add(attempt.start + result.duration_seconds, result.peak_memory_bytes)
                 for figure, top in tops.items():
-                    if (value := getattr(result, figure)) and value > top.get(result.id, 0):
+                    if (value := RANKED_FIGURES[figure](result)) and value > top.get(result.id, 0):
                         top[result.id] = value
             self._ranked[worker] = settled
         for figure, top in tops.items():
@@ -86,6 +97,21 @@ class _Entry:
         gauges = self.gauges
         gauges.status = report.job.status if report else "lost"
         gauges.running, gauges.memory, gauges.gpu_memory, gauges.processes = [], None, None, 0
+
+
+def _pools(job: Job) -> list[PoolGauges]:
+    """As of each worker's last boundary."""
+    found: dict[tuple[str, str], PoolGauges] = {}
+    for worker in job.workers:
+        held = worker.pools.during(worker.attempt) if _is_alive(worker) else []
+        for pool in (each for each in worker.pools.all() if each.moves):
+            key, stats = (job.gpus.device_of(pool.opened), pool.opened.library), pool.moves[-1].after
+            gauges = found.setdefault(key, PoolGauges(*key))
+            if pool in held:
+                gauges.allocated, gauges.reserved = gauges.allocated + stats.allocated, gauges.reserved + stats.reserved
+            if stats.retries is not None:
+                gauges.retries, gauges.ooms = (gauges.retries or 0) + pool.retries, (gauges.ooms or 0) + pool.ooms
+    return list(found.values())
 
 
 def _is_alive(worker: Worker) -> bool:

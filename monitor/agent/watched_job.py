@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from civitals.monitor.agent.alarms import MemoryAlarm, StallAlarm
+from civitals.monitor.agent.gpus import Tenancy
 from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.model import records
@@ -19,6 +20,7 @@ from civitals.monitor.sources.process import Stat
 from civitals.monitor.sources.process_tree import MAX_PROCESSES, Changes, ProcessTree
 
 _THREADS_STEP_BYTES = 512 << 10
+Event = records.KernelKill | records.JournalKill | records.Xid
 
 
 class MachineReadings(NamedTuple):
@@ -26,7 +28,7 @@ class MachineReadings(NamedTuple):
 
     host: HostReading | None
     gpus: GpuPoll | None
-    kills: list[records.KernelKill | records.JournalKill]
+    events: list[Event]
     problems: dict[str, str | None]
 
 
@@ -38,7 +40,7 @@ class _OpenStep:
 
 
 class WatchedJob:
-    def __init__(self, journal: Journal, owner: int, read_environments: bool) -> None:
+    def __init__(self, journal: Journal, owner: int, read_environments: bool, tenancy: Tenancy) -> None:
         self.journal = journal
         self.job = journal.job
         self.owner = owner
@@ -46,6 +48,7 @@ class WatchedJob:
         self.dropped_marks = 0
         self._tree = ProcessTree(self.job.started.id, read_environments)
         self._cgroups = CgroupSource()
+        self._tenancy = tenancy
         self._steps: dict[str, _OpenStep] = {}
         self._memory_alarm = MemoryAlarm()
         self._sample = records.Sample(0.0, 0.0)
@@ -116,7 +119,7 @@ class WatchedJob:
         sample, add = self._sample, self.journal.add
         sample.host = machine.host
         poll, last = machine.gpus, self._last_gpus
-        if poll is not last:
+        if poll != last:
             self._last_gpus, sample.gpus_polled = poll, (poll.since, poll.t) if poll else None
             if not (poll and last and poll.devices == last.devices):
                 sample.gpus = poll.devices if poll else []
@@ -124,9 +127,11 @@ class WatchedJob:
         earlier = [each for each in marks if each.marks[0].t <= sample.t]
         later = [each for each in marks if each.marks[0].t > sample.t]
         departed = [process.worker for pid, _ in sample.gone if (process := self.job.live.get(pid))]
-        in_order: list[records.Record] = [*self._seen, *earlier, *machine.kills, sample, *later]
+        in_order: list[records.Record] = [*self._seen, *earlier, *machine.events, sample, *later]
         for record in in_order:
             add(record)
+        for tenant in self._tenancy.update(poll) if poll and (sample.gpus or thorough) else ():
+            add(tenant)
         for worker in departed:
             if worker and worker.process and worker.process.gone_at and worker.step in self._steps:
                 self._steps[worker.step].marks.retire(worker.stream)
@@ -134,7 +139,7 @@ class WatchedJob:
             next(reversed(self._steps.values())).notify(notice)
         if thorough:
             self._keep_house(machine)
-        if thorough or machine.kills:
+        if thorough or machine.events:
             self.journal.flush()
 
     def _read_marks(self, ending: str | None) -> list[records.Marked]:

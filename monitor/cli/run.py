@@ -14,7 +14,6 @@ from civitals.monitor import ci, settings
 from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, run_unwatched
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.report import Report
-from civitals.monitor.readers.last_words import last_words
 from civitals.monitor.runner import supervisor
 from civitals.monitor.runner.environment import job_environment
 from civitals.monitor.runner.link import new_id
@@ -78,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     exit_code = TIMED_OUT_EXIT_CODE if watch.timed_out else exit_code_of(status)
     watch.close(exit_code)
     output.finish()
-    observer.finish(ended_at, status, last_words(output.error_tail), quietly=not started)
+    observer.finish(ended_at, status, output.error_tail, quietly=not started)
     return exit_code
 
 

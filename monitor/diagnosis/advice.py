@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, DESCRIPTORS, MEMORY, SHM, TASKS, Resource
+from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, DESCRIPTORS, GPU_MEMORY, MEMORY, SHM, TASKS, Resource
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import ARENAS, KEPT_BY_MALLOC, UNEXPLAINED, Holding
 from civitals.monitor.model.units import count
@@ -13,6 +13,7 @@ SPREAD = "No one test stands out: look for an autouse fixture, or a cache or glo
 _RAISE = {
     DESCRIPTORS: "raise `ulimit -n`",
     TASKS: "raise the limit (TasksMax, --pids-limit or `ulimit -u`)",
+    GPU_MEMORY: "run it on a GPU with more room",
     SHM: "enlarge /dev/shm (Docker's --shm-size)",
 }
 
@@ -22,7 +23,9 @@ def advice(scene: Scene) -> str:
     split = scene.split
     share, other = split.leading, split.runner_up
     fits_alone = split.shares[share] + split.fixed_harness < (split.limit or 0)
-    both = other not in (None, UNEXPLAINED, "harness") and (share == "harness" or (share == "test" and fits_alone))
+    both = other not in (None, UNEXPLAINED, "harness") and (
+        share in ("harness", "cap") or (share == "test" and fits_alone)
+    )
     both &= other != "test"
     return " ".join(_about(scene, each) for each in ([other, share] if other and both else [share]))
 
@@ -34,11 +37,14 @@ def _about(scene: Scene, share: str) -> str:
         return "Run the victim alone, then with the tests before it, and check what else runs on this machine."
     top, amount = split.largest_of(share), resource.show(holders[0].amount or 0)
     match share:
-        case "test":
-            room = resource.show(max(0, (split.limit or split.total) - split.total + split.shares["test"]))
-            return f"Bring this test well under the {room} that it had, or {_raise(resource)}."
         case "leak" if split.is_spread("leak"):
             return SPREAD
+        case _ if top.remedy:
+            return top.remedy
+        case "test":
+            room = resource.show(max(0, (split.limit or split.total) - split.total + split.shares["test"]))
+            who = "this test" if scene.worker else "it"
+            return f"Bring {who} well under the {room} that it had, or {_raise(resource)}."
         case "leak" if top.in_files:
             return SHM.remedy.format(amount=amount, holder=top.name)
         case "leak" if top.failed and resource.remedy == MEMORY.remedy:
@@ -123,5 +129,7 @@ def _about_workers(scene: Scene) -> str:
 
 
 def _peak(worker: Worker, scene: Scene) -> int:
+    if scene.resource is GPU_MEMORY:
+        return scene.job.gpus.peaks.get(worker.process, 0) if worker.process else 0
     attempts = worker.attempts_before(scene.t) if scene.resource is MEMORY else []
     return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)

@@ -1,5 +1,6 @@
 """Gathers the warnings of what may break next."""
 
+from civitals.monitor.diagnosis.gpu_warnings import leftover_processes, near_gpu_limit, retries
 from civitals.monitor.diagnosis.leaks import leaks_in
 from civitals.monitor.diagnosis.near_limits import near_memory_limit, near_test_time_limits, near_time_limit
 from civitals.monitor.diagnosis.silencing import Silencer
@@ -20,12 +21,16 @@ def early_warnings(job: Job, scope: Step, findings: list[Finding], silencer: Sil
     }
     if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
         short.add("memory")
+    if any(each.kind == "gpu_oom" and each.severity == "error" for each in findings):
+        short.add("gpu_memory")
     warnings = near_test_time_limits(job, scope, silencer)
     if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short
         warnings += leaks_in(job, scope, silencer)
     if "memory" not in short and all(each.cause != "starved" for each in findings):
         warnings += near_memory_limit(job, scope)
+    if "gpu_memory" not in short:
+        warnings += near_gpu_limit(job, scope) + retries(job, scope, silencer)
     for step in job.steps.values():
         if scope in step.lineage() and not step.stops:
             warnings += near_time_limit(job, step)
-    return [each for each in warnings if each.cause not in short]
+    return [each for each in warnings if each.cause not in short] + leftover_processes(job, scope)

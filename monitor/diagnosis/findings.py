@@ -8,6 +8,7 @@ from civitals.monitor.diagnosis.cascades import merge_cascades
 from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
 from civitals.monitor.diagnosis.exhaustion import explain_shortage
 from civitals.monitor.diagnosis.full_disk import explain_bus_error
+from civitals.monitor.diagnosis.gpu_errors import gpu_error_outside_tests, gpu_errors
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
@@ -25,6 +26,8 @@ _LEDGER_BUDGET = 50_000  # each refusal takes a pass over its worker's changes, 
 _AFTERMATH_SECONDS = 5.0
 _IMPORTANCE = (
     "oom_kill",
+    "gpu_fault",
+    "gpu_oom",
     "alloc_failure",
     "exhausted",
     "crash",
@@ -32,6 +35,7 @@ _IMPORTANCE = (
     "timeout",
     "interrupted",
     "near_limit",
+    "allocator_pressure",
     "leak",
 )
 
@@ -65,11 +69,11 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
         findings.append(judged(finding, scope, could_be_deliberate=its_own and not stop))
     for step in steps:
         stop = next((stops[each] for each in step.lineage() if each in stops), None)
-        own = _failed_tests(job, step) + _deaths(job, step, kills, stop)
+        own = _failed_tests(job, step) + gpu_errors(job, step) + _deaths(job, step, kills, stop)
         findings += [judged(finding, step) for finding in own]
         if step in stops and not any(_follows(stops[step], kill) for kill in kills):
             findings += explain_stop(job, step, stops[step])
-    if not findings and (refusal := refusal_outside_tests(job, scope)):
+    if not findings and (refusal := gpu_error_outside_tests(job, scope) or refusal_outside_tests(job, scope)):
         findings.append(refusal)
     return findings
 

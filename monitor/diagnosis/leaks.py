@@ -1,12 +1,14 @@
 """Warns of what tests keep leaving behind. One test's growth can't be told from a warm-up, so it has to recur."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from civitals.monitor.diagnosis import resources
 from civitals.monitor.diagnosis.advice import SPREAD
 from civitals.monitor.diagnosis.files import Files, disks_of, resource_of
+from civitals.monitor.diagnosis.gpu_ledgers import pool_ledger
+from civitals.monitor.diagnosis.gpu_warnings import left_on_gpus
 from civitals.monitor.diagnosis.ledger import Measure, ledger_at
 from civitals.monitor.diagnosis.shares import Split, span_holding
 from civitals.monitor.diagnosis.silencing import Silencer
@@ -29,6 +31,7 @@ class _Rule(NamedTuple):
 
 
 _MEMORY = _Rule("memory", resources.MEMORY, 64 * MIB, allowance=32 << 10)  # pytest keeps each test's reports
+_GPU_MEMORY = _Rule("gpu_memory", resources.GPU_MEMORY, 64 * MIB, 1024 * MIB)
 _DESCRIPTORS = _Rule("descriptors", resources.DESCRIPTORS, 32, 200)
 _THREADS = _Rule("threads", resources.THREADS, 8)
 _PROCESSES = _Rule("processes", resources.PROCESSES, 1, 1)
@@ -74,6 +77,7 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
     limits = [job.memory_limit, *(worker.address_limit.size for worker in workers if worker.address_limit)]
     memory = _within(_MEMORY, min(filter(None, limits), default=None))
     measured: list[tuple[_Rule, Measure]] = [(memory, "memory"), (_DESCRIPTORS, "descriptors"), (_THREADS, "threads")]
+    one_off = {span for worker in workers for span in _threads_that_grew_once(worker)}
     for rule, measure in measured:
         growth = sum(
             getattr(each, measure)
@@ -83,7 +87,6 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
         )
         if growth >= rule.recurring:  # or there is no need to work out whose it is
             ledgers = (ledger_at(worker, worker.last_mark_at, measure, rule.resource.noise) for worker in workers)
-            one_off = {span for worker in workers for span in _threads_that_grew_once(worker)}
             yield rule, {span: each for ledger in ledgers for span, each in ledger.held.items() if span not in one_off}
     for disk in disks_of(workers):
         files = Files(workers, disk.mount, resource_of(disk), max(worker.last_mark_at for worker in workers))
@@ -91,7 +94,19 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
             _within(_SHM if disk.kind == "shm" else _DISK, files.first.free if files.first else None),
             files.ledger.held,
         )
+    yield _gpu_memory(workers)
     yield _PROCESSES, _survivors(job, step, workers)
+
+
+def _gpu_memory(workers: list[Worker]) -> tuple[_Rule, Held]:
+    """Libraries keep little on a GPU to warm up, so a large amount counts from one test too."""
+    held: Counter[Span] = Counter()
+    for worker in workers:
+        for pool in worker.pools.lasting:
+            held.update(pool_ledger(pool, worker.last_mark_at, "allocated").held)
+    capacity = min(filter(None, (pool.opened.capacity for each in workers for pool in each.pools.lasting)), default=0)
+    rule = _within(_GPU_MEMORY, capacity)
+    return rule._replace(at_once=min(filter(None, (rule.at_once, int(_PART_OF_A_LIMIT * capacity))))), held
 
 
 def _threads_that_grew_once(worker: Worker) -> list[Span]:
@@ -113,7 +128,7 @@ def _survivors(job: Job, step: Step, workers: list[Worker]) -> Held:
     held: Held = defaultdict(int)
     alive = {each: now for each, now in job.history.latest.processes.items() if each.worker in workers}
     if step.ended and all(each.starter and now.state in "ST" for each, now in alive.items()):
-        for process in alive:
+        for process in alive.keys() - left_on_gpus(job, step).keys():  # those have a warning of their own
             if process.starter and process.started < step.ended.t:
                 held[process.starter] += 1
     return held

@@ -48,6 +48,11 @@ class Ledger:
                 self._fixtures.append(owner)
             self._set(owner, self.held.get(owner, 0) + amount)
 
+    def doubt(self, amount: int, names: list[str]) -> None:
+        """One of those holds it."""
+        self.in_doubt += amount
+        self.suspects = list(dict.fromkeys(names + self.suspects))[:_MAX_SUSPECTS]
+
     def take(self, spans: Iterable[Span], most: int) -> int:
         """From each in turn. Returns how much they had."""
         taken, portions = 0, []
@@ -115,8 +120,7 @@ class Ledger:
             lost += self.take(group, amount)
             names += [family(group[0].name)] if isinstance(group, list) else []
         if lost > amount:
-            self.in_doubt += lost - amount
-            self.suspects = list(dict.fromkeys(names + self.suspects))[:_MAX_SUSPECTS]
+            self.doubt(lost - amount, names)
         return min(lost, amount)
 
     def _take_from_doubt(self, most: int) -> int:

@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 
 from civitals.monitor.diagnosis.early_warnings import early_warnings
 from civitals.monitor.diagnosis.findings import findings_of, ranked
+from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stops import stop_of
@@ -26,7 +27,8 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     attempts = sorted(
         ((each, worker) for worker in workers for each in worker.attempts), key=lambda pair: pair[0].start
     )
-    tests = [result_of(worker, attempt, end) for attempt, worker in attempts]
+    gpus = {worker: GpuResults(job.gpus, worker) for worker in workers}
+    tests = [result_of(worker, attempt, end, gpus[worker]) for attempt, worker in attempts]
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
     findings = findings_of(job, step)
@@ -38,6 +40,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     summary = summarise(job, step, findings)
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
+    summary.gpu_peak_bytes = max(filter(None, (job.gpus.peak, *(test.gpu_peak_bytes for test in tests))), default=None)
     failed = any(each.severity == "error" for each in findings)
     if step.started.probe and not workers and step.ended and (job.saw_python or failed):
         notes.append(_NO_TEST_NAMES)
@@ -45,6 +48,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         job=summary,
         findings=findings,
         tests=tests,
+        gpus=gpu_summaries(job.gpus),
         sources={source: problem or "ok" for source, problem in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
     )
@@ -63,7 +67,7 @@ def summarise(job: Job, step: Step, findings: list[Finding]) -> JobSummary:
         cpu_seconds=None if step.cpu_seconds is None else round(step.cpu_seconds, 2),
         peak_memory_bytes=step.peak_memory,
         memory_limit_bytes=job.memory_limit,
-        gpu_peak_bytes=job.gpu_peak,
+        gpu_peak_bytes=job.gpus.peak,
         steps=[StepSummary(each.started.name, each.exit_code) for each in job.steps.values() if step in each.lineage()],
         runner=identity.runner,
         repository=identity.repository,

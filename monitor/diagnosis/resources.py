@@ -27,6 +27,13 @@ _DELETE = (
 _FREE = "Free the {amount} that {holder} leaves behind: look for a global, a cache or a class attribute."
 
 MEMORY = Resource("memory", "", MIB, _FREE)
+GPU_MEMORY = Resource(
+    "GPU memory",
+    "",
+    MIB // 4,
+    "Free the {amount} that {holder} leaves on the GPU: look for a global, a cache, a class attribute, "
+    "or a reference cycle, which stays until gc.collect().",
+)
 ADDRESS_SPACE = Resource("address space", "", MIB, _FREE)
 DESCRIPTORS = Resource(
     "descriptors",

@@ -1,5 +1,6 @@
 """The figures of one attempt, from its marks and the samples taken while it ran."""
 
+from civitals.monitor.diagnosis.gpu_results import GpuResults
 from civitals.monitor.model.report import AttemptResult
 from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.child_usage import ChildUsage
@@ -9,10 +10,11 @@ from civitals.monitor.timeline.worker import Worker
 _NO_CHILDREN = ChildUsage()
 
 
-def result_of(worker: Worker, attempt: Attempt, now: float) -> AttemptResult:
+def result_of(worker: Worker, attempt: Attempt, now: float, gpus: GpuResults) -> AttemptResult:
     end = attempt.end or (worker.process and worker.process.gone_at) or now
     first, children = attempt.first, attempt.children or _NO_CHILDREN
     peak, exact = _peak(attempt, children)
+    gpu_peak, gpu_uses = gpus.of(attempt, end)
     return AttemptResult(
         id=attempt.name,
         outcome=attempt.outcome,
@@ -22,8 +24,9 @@ def result_of(worker: Worker, attempt: Attempt, now: float) -> AttemptResult:
         memory_growth_bytes=max(0, peak - first.memory - children.at_start) if first and peak else None,
         retained_memory_bytes=max(0, attempt.memory) + children.retained if first and attempt.last else None,
         peak_exact=exact,
-        gpu_peak_bytes=attempt.gpu_peak,
+        gpu_peak_bytes=gpu_peak,
         worker=worker.name,
+        gpus=gpu_uses,
     )
 
 

@@ -32,6 +32,7 @@ class Holding(NamedTuple):
     worker: Worker | None = None  # another worker
     in_files: bool = False
     note: str = ""  # evidence, should it be large
+    remedy: str = ""  # where the share's usual advice doesn't fit
 
     @property
     def failed(self) -> bool:
@@ -79,10 +80,12 @@ def with_request(holdings: list[Holding], limit: int, worker: Worker, t: float, 
 
 
 class Split:
-    def __init__(self, holdings: Iterable[Holding], limit: int | None, refused: int = 0) -> None:
+    def __init__(
+        self, holdings: Iterable[Holding], limit: int | None, refused: int = 0, leading: str | None = None
+    ) -> None:
         """The shares add up to the limit, or to more by the part of a `refused` request beyond it."""
         self.holdings = [holding for holding in holdings if holding.amount > 0]
-        self.limit, self._refused = limit, refused
+        self.limit, self._refused, self._leading = limit, refused, leading
         if limit is not None and not refused:  # readings from slightly different moments
             self.holdings = scaled_to(limit, sorted(self.holdings, key=lambda each: each[:4]))
         shares: Counter[str] = Counter()
@@ -104,6 +107,8 @@ class Split:
 
     @property
     def leading(self) -> str:
+        if self._leading:
+            return self._leading
         own, siblings = self.shares.get("test", 0), self.shares.get("parallelism", 0)
         harness = self.fixed_harness
         if self._refused and self.limit and own and own + harness >= _ALL * self.limit and own >= harness / 2:
@@ -120,8 +125,12 @@ class Split:
     @property
     def runner_up(self) -> str | None:
         """Another share that is at least half of the leading one."""
-        others = (share for share in self.shares if share != self.leading and self.shares[share])
-        return next((share for share in others if self.shares[share] >= _CLOSE * self.shares[self.leading]), None)
+        others = [share for share in self.shares if share != self.leading and self.shares[share]]
+        least = _CLOSE * self.shares[self.leading]
+        if self.leading == "cap":  # what matters is who else took the room under it
+            others = [share for share in others if share not in ("test", "harness", "neighbour", UNEXPLAINED)]
+            least = _CLOSE * self.shares.get("test", 0)
+        return next((share for share in others if self.shares[share] >= least), None)
 
     def is_spread(self, share: str) -> bool:
         return (self.holders(share)[0].amount or 0) < _STANDS_OUT * self.shares[share]

@@ -7,7 +7,7 @@ from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import family
-from civitals.monitor.timeline.worker import Worker
+from civitals.monitor.timeline.worker import Activity, Worker
 
 _WORTH_A_NOTE = 0.1  # of the whole
 
@@ -41,9 +41,9 @@ def finding(kind: str, what_happened: str, scene: Scene, cause: str | None = Non
     )
 
 
-def unknown(kind: str, summary: str, advice: str, job: Job, worker: Worker, t: float) -> Finding:
+def unknown(kind: str, summary: str, advice: str, job: Job, worker: Worker | None, t: float) -> Finding:
     """A failure with no limit to split."""
-    activity = worker.activity_at(t)
+    activity = worker.activity_at(t) if worker else Activity(None, None, t)
     return Finding(
         kind=kind,
         cause="unknown",
@@ -75,11 +75,11 @@ def _holds(scene: Scene, share: str) -> str:
     first = holders[0] if holders else None
     name = "" if first is None else f"fixture {first.name}" if first.type == "fixture" else first.name
     part = show(first.amount or 0) if first else ""
-    whose = f"{'from' if share in ('leak', 'background') else 'in'} {name}"
+    whose = f"{'from' if share in ('leak', 'background', 'cache') else 'in'} {name}"
     most = "" if not name else f", all {whose}" if part == amount else f", {part} of that {whose}"
     match share:
         case "test":
-            return f"the test's own demand was at least {amount}"
+            return f"the {'test' if scene.worker else 'command'}'s own demand was at least {amount}"
         case "leak" if split.is_spread("leak"):
             return f"{count(len(split.holders(share)), 'earlier test')} each left a little behind, {amount} in all"
         case "leak" if name == family(scene.activity.victim or ""):
@@ -96,5 +96,14 @@ def _holds(scene: Scene, share: str) -> str:
         case "parallelism":
             return f"other workers held {amount}{most}"
         case "neighbour":
-            return f"{name} held {amount}"
+            return f"{name} held {amount}" if part == amount else f"processes outside this job held {amount}{most}"
+        case "cache" if first and first.type == "harness":
+            return f"{amount} lay unused in {name}"
+        case "cache":
+            return f"the allocator's cache held {amount} that had been freed{most}"
+        case "fragmentation":
+            pinner = f", pinned by what {name} keeps" if first and first.type != "harness" else ""
+            return f"{amount} of the allocator's cache was free only in pieces{pinner}"
+        case "cap":
+            return f"the device had room, but a cap from {name} withheld {amount}"
     return f"no test can be tied to {amount}{most}"

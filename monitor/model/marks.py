@@ -2,12 +2,11 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-Text = Annotated[str, Meta(max_length=6000)]
-Amount = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Seconds = Annotated[float, Meta(ge=0, le=1e12)]
-Status = Annotated[int, Meta(ge=-255, le=2**32)]
+from civitals.monitor.model.fields import Amount, BaseMark, Seconds, Status, Text
+from civitals.monitor.model.gpu_marks import GpuMark
+
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
 
 
@@ -73,15 +72,11 @@ class WatchedThread(Struct, array_like=True, frozen=True, gc=False):
     faults: Amount
 
 
-class _Mark(Struct, tag_field="k", omit_defaults=True, gc=False):
-    t: Seconds
-
-
-class Measured(_Mark):
+class Measured(BaseMark):
     r: Reading | None
 
 
-class Header(_Mark, tag="header"):
+class Header(BaseMark, tag="header"):
     format: Literal[1]
     pid: Amount
     lineage: list[tuple[Amount, Amount]]  # (pid, start tick) of the process, then of its ancestors
@@ -95,7 +90,7 @@ class SessionStart(Measured, tag="session"):
     pass
 
 
-class Named(_Mark, tag="named"):
+class Named(BaseMark, tag="named"):
     name: Text
 
 
@@ -107,7 +102,7 @@ class CollectEnd(Measured, tag="collected"):
     pass
 
 
-class Plan(_Mark, tag="plan"):
+class Plan(BaseMark, tag="plan"):
     tests: Amount
 
 
@@ -118,11 +113,11 @@ class AttemptStart(Measured, tag="test"):
     time_limit: Seconds | None = None  # pytest-timeout's
 
 
-class Call(_Mark, tag="call"):
+class Call(BaseMark, tag="call"):
     pass
 
 
-class Teardown(_Mark, tag="teardown"):
+class Teardown(BaseMark, tag="teardown"):
     pass
 
 
@@ -142,7 +137,7 @@ class AsideEnd(Measured, tag="aside_end"):
     pass
 
 
-class Uses(_Mark, tag="uses"):
+class Uses(BaseMark, tag="uses"):
     """The shared fixtures that this test asks for, and the next ones, until another such mark."""
 
     fixtures: list[Text]
@@ -157,13 +152,13 @@ class FixtureReady(Measured, tag="fixture_ready"):
     failed: bool
 
 
-class FixtureTeardown(_Mark, tag="fixture_teardown"):
+class FixtureTeardown(BaseMark, tag="fixture_teardown"):
     name: Text
     scope: Text
     r: Reading | None = None
 
 
-class FixtureDone(_Mark, tag="fixture_done"):
+class FixtureDone(BaseMark, tag="fixture_done"):
     name: Text
     scope: Text
 
@@ -183,10 +178,11 @@ class RanShort(Measured, tag="short"):
     from_kernel: bool  # and not from a `raise`, or from words in a message
     mount: Text  # of the file that the error names
     rlimit: Amount | None  # on descriptors, or else on the user's tasks
-    kinds: Annotated[dict[Text, Amount], Meta(max_length=8)] = {}  # of the open descriptors: file, socket, pipe
+    # Of the open descriptors: file, socket, pipe.
+    kinds: Annotated[dict[Text, Amount], Meta(max_length=8)] = field(default_factory=dict)
 
 
-class Space(_Mark, tag="space"):
+class Space(BaseMark, tag="space"):
     """File systems have changed since the last such mark."""
 
     disks: Annotated[list[Disk], Meta(max_length=8)]
@@ -194,7 +190,7 @@ class Space(_Mark, tag="space"):
     own: tuple[Text, Amount, Amount] | None  # the mount, and the bytes and inodes by which `tmp_path` grew
 
 
-class ThreadFaults(_Mark, tag="thread_faults"):
+class ThreadFaults(BaseMark, tag="thread_faults"):
     """Page faults so far, of the whole process and of the threads that tests have left running."""
 
     memory: Amount
@@ -202,7 +198,7 @@ class ThreadFaults(_Mark, tag="thread_faults"):
     threads: Annotated[list[WatchedThread], Meta(max_length=32)]
 
 
-class Settings(_Mark, tag="settings"):
+class Settings(BaseMark, tag="settings"):
     """A project's `[tool.civitals]` table in JSON, unchecked, or why it couldn't be read."""
 
     file: Text
@@ -210,23 +206,23 @@ class Settings(_Mark, tag="settings"):
     problem: Text | None = None
 
 
-class LimitChanged(_Mark, tag="limit"):
+class LimitChanged(BaseMark, tag="limit"):
     limit: AddressLimit | None
 
 
-class ThreadsLeft(_Mark, tag="threads"):
+class ThreadsLeft(BaseMark, tag="threads"):
     left_by: list[Text]  # some of the finished tests whose threads are still running
 
 
-class TimedOut(_Mark, tag="timed_out"):
+class TimedOut(BaseMark, tag="timed_out"):
     frames: list[Frame]
 
 
-class Interrupted(_Mark, tag="interrupted"):
+class Interrupted(BaseMark, tag="interrupted"):
     frames: list[Frame]
 
 
-class ForkDied(_Mark, tag="died"):
+class ForkDied(BaseMark, tag="died"):
     id: Text
     status: Status  # an exit code, or minus the signal
 
@@ -265,4 +261,5 @@ Mark = (
     | Interrupted
     | ForkDied
     | SessionEnd
+    | GpuMark
 )

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from civitals.monitor.model.marks import Seconds, Settings, Text
+from civitals.monitor.model.fields import Seconds, Text
+from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.records import Identity, Note, Spawned, StacksTaken, StepEnded, Stopping
 from civitals.monitor.model.report import JobSummary, Report
 
-PROTOCOL = 2
+PROTOCOL = 3
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,40}\Z")]  # it becomes a file's name
 
 

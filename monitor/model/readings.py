@@ -79,6 +79,9 @@ class GpuReading(Struct, frozen=True, omit_defaults=True):
     memory_used: int | None = None
     utilization: float | None = None
     processes: dict[int, int | None] | None = None  # memory by pid
+    pci: str | None = None  # domain:bus:device
+    driver_memory: int = 0  # the part of the total and of the used that the driver keeps for itself
+    lost: bool = False
 
 
 class GpuPoll(Struct, frozen=True):

@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from civitals.monitor.model.marks import Amount, Frame, Mark, Seconds, Settings, Status, Text, ThreadFaults
+from civitals.monitor.model.fields import Amount, Seconds, Status, Text
+from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.model.marks import Frame, Mark, Settings, ThreadFaults
 from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading, TaskLimit
 
 LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGKILL"]
@@ -30,6 +32,12 @@ class ThreadStack(Struct, frozen=True):
 class ProcessStack(Struct, frozen=True):
     local_pid: int
     threads: list[ThreadStack]  # the main thread first
+
+
+class Origin(Struct, frozen=True):
+    job_id: Text
+    job_name: Text
+    starter: Text | None  # the test or fixture that started it
 
 
 class _Record(Struct, tag_field="k", omit_defaults=True, gc=False):
@@ -79,6 +87,7 @@ class StepEnded(_Record, tag="step_end"):
     status: Status | None  # an exit code, or minus the signal; unknown if `run` was killed
     last_words: LastWords | None = None
     peak_resident: Amount | None = None  # the largest of any one process that was waited for
+    gpu_error: GpuError | None = None  # in its last words
 
 
 class ProcessSeen(_Record, tag="process"):
@@ -132,6 +141,26 @@ class JournalKill(_Record, tag="journal_kill"):
     reason: str = ""
 
 
+class Xid(_Record, tag="xid"):
+    """An NVIDIA error between `since` and `t`. NVML gives the UUID; the kernel log the address, and often a pid."""
+
+    t: float
+    since: float
+    number: int
+    uuid: str | None = None
+    pci: str | None = None
+    pid: int | None = None
+
+
+class GpuTenant(_Record, tag="gpu_tenant"):
+    """A process on a GPU that is not this job's."""
+
+    pid: int
+    name: str
+    started: float
+    origin: Origin | None = None
+
+
 class Marked(_Record, tag="marks"):
     """Consecutive marks from one file."""
 
@@ -164,6 +193,8 @@ Record = (
     | Sample
     | KernelKill
     | JournalKill
+    | Xid
+    | GpuTenant
     | Marked
     | SourceState
     | Note

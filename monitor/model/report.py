@@ -18,13 +18,16 @@ _TIME_CAUSES = ("blocked", "busy", "starved", "progressing")
 CAUSES = {
     "oom_kill": _MEMORY_CAUSES,
     "alloc_failure": _MEMORY_CAUSES,
+    "gpu_oom": (*_MEMORY_CAUSES, "cache", "fragmentation", "cap"),
+    "gpu_fault": ("xid", "device_lost", "context"),
+    "allocator_pressure": ("retries", "cache", "fragmentation"),
     "timeout": _TIME_CAUSES,
     "interrupted": _TIME_CAUSES,
     "killed": ("signal",),
     "crash": ("signal",),
     "exhausted": ("disk", "inodes", "shm", "descriptors", "pids"),
-    "leak": ("memory", "descriptors", "threads", "processes", "disk", "shm"),
-    "near_limit": ("memory", "time"),
+    "leak": ("memory", "gpu_memory", "descriptors", "threads", "processes", "disk", "shm"),
+    "near_limit": ("memory", "gpu_memory", "time"),
 }
 
 
@@ -50,6 +53,25 @@ class Finding(Struct, kw_only=True):
     at_seconds: float  # since the job started
 
 
+class AllocatorUse(Struct, gc=False):
+    name: str
+    allocated_bytes: int  # these two at the test's end
+    reserved_bytes: int
+    peak_bytes: int
+    peak_bound: Literal["lower", "upper"] | None  # `None` if the peak is exact
+    growth_bytes: int
+    retained_bytes: int | None
+    retries: int | None
+    ooms: int | None
+    heaviest_subtest: str | None
+
+
+class GpuUse(Struct, gc=False):
+    device: str
+    peak_bytes: int | None
+    allocators: list[AllocatorUse]
+
+
 class AttemptResult(Struct, gc=False):
     id: str
     outcome: Outcome
@@ -61,6 +83,28 @@ class AttemptResult(Struct, gc=False):
     peak_exact: bool
     gpu_peak_bytes: int | None
     worker: str
+    gpus: tuple[GpuUse, ...] = ()
+
+    def allocator_total(self, figure: Literal["growth_bytes", "retained_bytes"]) -> int | None:
+        """Over all devices."""
+        amounts = [getattr(each, figure) for gpu in self.gpus for each in gpu.allocators]
+        return sum(amounts) if amounts and None not in amounts else None
+
+
+class GpuHolder(Struct):
+    pid: int
+    name: str | None
+    memory_bytes: int | None
+    job_id: str | None
+    test: str | None
+
+
+class GpuSummary(Struct):
+    device: str
+    name: str
+    capacity_bytes: int | None
+    used_at_start_bytes: int | None
+    held_at_start: list[GpuHolder]
 
 
 class StepSummary(Struct):
@@ -92,5 +136,6 @@ class Report(Struct, kw_only=True):
     job: JobSummary
     findings: list[Finding]
     tests: list[AttemptResult]
+    gpus: list[GpuSummary] = []
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]

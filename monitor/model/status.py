@@ -14,6 +14,24 @@ class RunningTest(Struct, frozen=True):
     seconds: float
 
 
+class PoolGauges(Struct):
+    """One allocator on one device, over a job's workers."""
+
+    device: str
+    allocator: str
+    allocated: int = 0
+    reserved: int = 0
+    retries: int | None = None
+    ooms: int | None = None
+
+
+class GpuGauges(Struct):
+    reading: GpuReading
+    recent_peak: int | None
+    outside_jobs: int | None
+    xids: int
+
+
 class JobGauges(Struct):
     identity: Identity
     slot: int  # tells apart jobs with the same identity
@@ -26,6 +44,7 @@ class JobGauges(Struct):
     memory_pressure_seconds: float | None = None
     cpu_quota: CpuQuota | None = None
     gpu_memory: int | None = None
+    pools: list[PoolGauges] = []
     processes: int = 0
     outcomes: dict[str, int] = {}
     running: list[RunningTest] = []
@@ -42,7 +61,7 @@ class DatedFinding(Struct):
 class AgentStatus(Struct):
     host: HostReading | None
     recent_peak_host_memory: int | None
-    gpus: list[GpuReading]
+    gpus: list[GpuGauges]
     jobs: list[JobGauges]
     findings: list[DatedFinding]
     finding_counts: dict[tuple[str, str], int]

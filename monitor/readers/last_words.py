@@ -2,7 +2,11 @@
 
 import re
 
+import msgspec
+
+from civitals.monitor.model.gpu_marks import GpuError
 from civitals.monitor.model.records import LastWords
+from civitals.monitor.probe.civitals_probe import gpu_messages
 
 TAIL_BYTES = 32 << 10
 _FATAL_ERRORS: dict[bytes, LastWords] = {
@@ -25,6 +29,12 @@ def last_words(tail: bytes) -> LastWords | None:
         return "SIGKILL"
     if fatal := _FATAL.findall(tail):
         return _FATAL_ERRORS[fatal[-1]]
-    if any(_REFUSED.match(line) for line in tail.splitlines()[-3:]):
+    if any(_REFUSED.match(line) for line in tail.splitlines()[-3:]) and not last_gpu_error(tail):
         return "out_of_memory"
     return None
+
+
+def last_gpu_error(tail: bytes) -> GpuError | None:
+    """PyTorch follows a CUDA error with a few lines of hints."""
+    found = gpu_messages.parse(b"\n".join(tail.splitlines()[-8:]).decode(errors="replace"))
+    return msgspec.convert({**found, "source": "output"}, GpuError) if found else None

@@ -8,8 +8,9 @@ from typing import Literal
 
 from civitals.monitor import settings
 from civitals.monitor.model import messages
-from civitals.monitor.model.records import Identity, LastWords, Spawned, StepEnded, Stopping
+from civitals.monitor.model.records import Identity, Spawned, StepEnded, Stopping
 from civitals.monitor.model.report import Report
+from civitals.monitor.readers.last_words import last_gpu_error, last_words
 from civitals.monitor.runner.link import Link
 from civitals.monitor.runner.marks_folder import MarksFolder
 from civitals.monitor.runner.stack_dumps import take_stacks
@@ -93,10 +94,11 @@ class Observer:
         """The job is still running, but its log is about to be closed."""
         self._do(lambda: (report := self.link.report()) and self._show(report))
 
-    def finish(self, ended_at: float, status: int, last_words: LastWords | None, quietly: bool) -> None:
+    def finish(self, ended_at: float, status: int, error_tail: bytes, quietly: bool) -> None:
         def conclude() -> None:
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10
-            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words, peak))
+            on_gpu = last_gpu_error(error_tail) if status else None
+            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words(error_tail), peak, on_gpu))
             if report:
                 self.link.problem = None
             if report and not quietly:

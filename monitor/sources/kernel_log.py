@@ -1,11 +1,11 @@
-"""OOM kills as the kernel logs them: the only source that names the victim and its exact size."""
+"""OOM kills and NVIDIA's Xid errors as the kernel logs them: the only source that names their process."""
 
 import os
 import re
 import time
 from pathlib import Path
 
-from civitals.monitor.model.records import KernelKill
+from civitals.monitor.model.records import KernelKill, Xid
 from civitals.monitor.sources import Unavailable
 
 _MAX_RECORDS_A_TICK = 5000
@@ -19,6 +19,23 @@ _KILL = re.compile(
     r"\((?P<name>.{0,64})\) total-vm:\d+kB, anon-rss:(?P<anon>\d{1,15})kB, file-rss:\d+kB, "
     r"shmem-rss:(?P<shared>\d{1,15})kB[^()]*"
 )
+_XID = re.compile(
+    r"NVRM: Xid \((?:PCI:)?(?P<pci>[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)]{0,20}\): (?P<number>\d{1,4}),"
+    r"(?: pid=(?P<pid>\d{1,10}),)?"
+)
+
+
+def _kernels_message(record: bytes) -> str:
+    """Nothing for the higher priorities, which programs write."""
+    prefix, _, message = record.decode(errors="replace").partition("\n")[0].partition(";")
+    return message if prefix.partition(",")[0] in tuple("01234567") else ""
+
+
+def parse_xid(record: bytes, since: float, now: float) -> Xid | None:
+    found = _XID.match(_kernels_message(record))
+    if found is None:
+        return None
+    return Xid(now, since, int(found["number"]), pci=found["pci"].lower(), pid=int(found["pid"] or 0) or None)
 
 
 class KillParser:
@@ -27,9 +44,7 @@ class KillParser:
         self._recent_pids: list[int] = []
 
     def parse(self, record: bytes, now: float) -> KernelKill | None:
-        prefix, _, message = record.decode(errors="replace").partition("\n")[0].partition(";")
-        if prefix.partition(",")[0] not in tuple("01234567"):
-            return None  # higher priorities are written by programs, not by the kernel
+        message = _kernels_message(record)
         if context := _CONTEXT.fullmatch(message):
             self._context = context
         kill = _KILL.fullmatch(message)
@@ -53,7 +68,7 @@ class KernelLog:
     def __init__(self, device: Path = Path("/dev/kmsg")) -> None:
         self._parser = KillParser()
         self._descriptor: int | None = None
-        self._problem = ""
+        self._problem, self._read_at = "", time.monotonic()
         try:
             self._descriptor = os.open(device, os.O_RDONLY | os.O_NONBLOCK)
             os.lseek(self._descriptor, 0, os.SEEK_END)
@@ -62,11 +77,12 @@ class KernelLog:
         except OSError as error:
             self._problem = f"{device}: {error.strerror}"
 
-    def read(self) -> list[KernelKill]:
-        """The kills logged since the last call."""
+    def read(self) -> list[KernelKill | Xid]:
+        """What was logged since the last call."""
         if self._descriptor is None:
             raise Unavailable(self._problem)
-        kills = []
+        events: list[KernelKill | Xid] = []
+        since, self._read_at = self._read_at, time.monotonic()
         for _ in range(_MAX_RECORDS_A_TICK):
             try:
                 record = os.read(self._descriptor, 8192)
@@ -76,6 +92,7 @@ class KernelLog:
                 break
             if not record:
                 break
-            if kill := self._parser.parse(record, time.monotonic()):
-                kills.append(kill)
-        return kills
+            now = time.monotonic()
+            if event := self._parser.parse(record, now) or parse_xid(record, since, now):
+                events.append(event)
+        return events

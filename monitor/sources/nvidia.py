@@ -1,88 +1,114 @@
-"""NVIDIA GPUs through NVML. A driver call can hang for good, so they all run on one thread of their own."""
+"""NVIDIA GPUs, through NVML."""
 
 import ctypes
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from civitals.monitor.model.readings import GpuPoll, GpuReading
+from civitals.monitor.model.readings import GpuReading
 from civitals.monitor.sources import Unavailable
 
-POLL_INTERVAL = 0.25  # faster polling can stall the workload on a driver-wide lock
-RETRY_INTERVAL = 10.0
-_HUNG_AFTER = 5.0
+_MAX_EVENTS_A_POLL = 100
 
 
-class NvidiaSource:
+class Nvidia:
     def __init__(self) -> None:
-        self._wanted = threading.Event()
-        self._latest = GpuPoll(0.0, 0.0, [])
-        self._problem: str | None = "the NVIDIA driver has not answered yet"
-        self._asked_at: float | None = None
-        threading.Thread(target=self._poll, name="nvml", daemon=True).start()
-
-    def read(self) -> GpuPoll:
-        """The latest readings, at once. Calling it is what keeps them fresh."""
-        if not self._wanted.is_set():
-            self._wanted.set()
-        asked_at = self._asked_at
-        if asked_at is not None and time.monotonic() - asked_at > _HUNG_AFTER:
-            raise Unavailable("the NVIDIA driver does not answer")
-        if self._problem:
-            raise Unavailable(self._problem)
-        return self._latest
-
-    def _poll(self) -> None:
         try:
             ctypes.CDLL("libnvidia-ml.so.1")  # importing pynvml is slow, and most runners have no GPU
         except OSError:
-            self._problem = "no NVIDIA driver"
-            return
+            raise Unavailable("no NVIDIA driver") from None
         import pynvml
 
-        initialised = False
-        while True:
-            self._asked_at = since = time.monotonic()
-            try:
-                if not initialised:
-                    pynvml.nvmlInit()
-                    initialised = True
-                devices = _read_devices(pynvml)
-                self._latest = GpuPoll(round(since, 6), round(time.monotonic(), 6), devices)
-                self._problem = None if devices else "no NVIDIA GPU"
-            except pynvml.NVMLError as error:
-                self._problem = f"NVML: {error}"
-            self._asked_at = None
-            self._wanted.clear()
-            time.sleep(POLL_INTERVAL if initialised else RETRY_INTERVAL)
-            self._wanted.wait()
+        self._nvml = pynvml
+        self._initialised = False
+        self._events: Any = None
+        self._cards: dict[int, tuple[Any, GpuReading]] = {}  # by index: a lost device no longer says who it is
 
-
-def _read_devices(nvml: Any) -> list[GpuReading]:
-    def ask(call: Callable[[Any], Any], argument: Any) -> Any:
+    def _ask(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return call(argument)
-        except nvml.NVMLError:
-            return None  # unsupported, forbidden or lost: the other figures still count
+            return call(*arguments)
+        except self._nvml.NVMLError:
+            return None  # unsupported or forbidden: the other figures still count
 
-    readings = []
-    for index in range(nvml.nvmlDeviceGetCount()):
-        device = ask(nvml.nvmlDeviceGetHandleByIndex, index)
-        uuid = None if device is None else ask(nvml.nvmlDeviceGetUUID, device)
-        if uuid is None:
-            continue
-        memory = ask(nvml.nvmlDeviceGetMemoryInfo, device)
-        rates = ask(nvml.nvmlDeviceGetUtilizationRates, device)
-        processes = ask(nvml.nvmlDeviceGetComputeRunningProcesses, device)
-        readings.append(
-            GpuReading(
-                uuid=uuid,
-                name=ask(nvml.nvmlDeviceGetName, device) or "",
-                memory_total=None if memory is None else memory.total,
-                memory_used=None if memory is None else memory.total - memory.free,
-                utilization=None if rates is None else rates.gpu / 100,
-                processes=None if processes is None else {each.pid: each.usedGpuMemory for each in processes},
-            )
+    def devices(self) -> list[GpuReading]:
+        nvml = self._nvml
+        try:
+            if not self._initialised:
+                nvml.nvmlInit()
+                self._initialised, self._events = True, self._ask(nvml.nvmlEventSetCreate)
+            for index in range(self._ask(nvml.nvmlDeviceGetCount) or 0):
+                if index not in self._cards:
+                    self._meet(index)
+        except nvml.NVMLError as error:
+            raise Unavailable(f"NVML: {error}") from None
+        return [reading for handle, card in self._cards.values() for reading in self._read_card(handle, card)]
+
+    def _meet(self, index: int) -> None:
+        nvml = self._nvml
+        handle = self._ask(nvml.nvmlDeviceGetHandleByIndex, index)
+        if card := handle and self._identify(handle):
+            self._cards[index] = handle, card
+            if self._events:
+                self._ask(nvml.nvmlDeviceRegisterEvents, handle, nvml.nvmlEventTypeXidCriticalError, self._events)
+
+    def _identify(self, handle: Any) -> GpuReading | None:
+        nvml = self._nvml
+        uuid, pci = self._ask(nvml.nvmlDeviceGetUUID, handle), self._ask(nvml.nvmlDeviceGetPciInfo, handle)
+        address = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}" if pci else None
+        return GpuReading(uuid, self._ask(nvml.nvmlDeviceGetName, handle) or "", pci=address) if uuid else None
+
+    def _read_card(self, handle: Any, card: GpuReading) -> Iterator[GpuReading]:
+        """Under MIG, the instances have the memory and the processes, and the card has only its faults."""
+        nvml = self._nvml
+        if (self._ask(nvml.nvmlDeviceGetMigMode, handle) or [0])[0] != nvml.NVML_DEVICE_MIG_ENABLE:
+            yield self._read(handle, card)
+            return
+        yield card
+        for index in range(self._ask(nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0):
+            instance = self._ask(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index)
+            if found := instance and self._identify(instance):
+                yield self._read(instance, GpuReading(found.uuid, found.name or card.name, pci=card.pci))
+
+    def _read(self, handle: Any, device: GpuReading) -> GpuReading:
+        nvml = self._nvml
+        try:
+            memory = nvml.nvmlDeviceGetMemoryInfo(handle)
+        except nvml.NVMLError as error:
+            if error.value == nvml.NVML_ERROR_GPU_IS_LOST:
+                return GpuReading(device.uuid, device.name, pci=device.pci, lost=True)
+            memory = None
+        detailed = memory and self._ask(nvml.nvmlDeviceGetMemoryInfo, handle, nvml.nvmlMemory_v2)
+        rates = self._ask(nvml.nvmlDeviceGetUtilizationRates, handle)
+        return GpuReading(
+            device.uuid,
+            device.name,
+            memory_total=memory.total if memory else None,
+            memory_used=memory.total - memory.free if memory else None,
+            utilization=rates.gpu / 100 if rates else None,
+            processes=self._processes(handle),
+            pci=device.pci,
+            driver_memory=detailed.reserved if detailed else 0,
         )
-    return readings
+
+    def _processes(self, handle: Any) -> dict[int, int | None] | None:
+        nvml = self._nvml
+        compute = self._ask(nvml.nvmlDeviceGetComputeRunningProcesses, handle)
+        if compute is None:
+            return None
+        others = (nvml.nvmlDeviceGetGraphicsRunningProcesses, nvml.nvmlDeviceGetMPSComputeRunningProcesses)
+        listed = [each for call in others for each in self._ask(call, handle) or ()] + compute
+        # A context is never empty: some drivers give 0 for a process in a container.
+        return {each.pid: each.usedGpuMemory or None for each in listed}
+
+    def xids(self) -> list[tuple[str, int]]:
+        found = []
+        for _ in range(_MAX_EVENTS_A_POLL if self._events else 0):
+            event = self._ask(self._nvml.nvmlEventSetWait_v2, self._events, 0)
+            if event is None:
+                break
+            cards = (card for handle, card in self._cards.values() if _address(handle) == _address(event.device))
+            found += [(card.uuid, event.eventData) for card in cards]
+        return found
+
+
+def _address(handle: Any) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value

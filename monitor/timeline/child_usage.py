@@ -40,14 +40,6 @@ def take_sample(worker: Worker, before: Readings, now: Readings, since: float) -
             attempt.sampled_cpu_seconds = reading.cpu_seconds
 
 
-def take_gpu_sample(worker: Worker, now: Readings, held_by_pid: dict[int, int], since: float, t: float) -> None:
-    """It counts only for an attempt that lasted through the whole poll."""
-    held = [held_by_pid[process.pid] for process in now if process.pid in held_by_pid]
-    for attempt in worker.attempts_between(t, t) if held else ():
-        if attempt.start <= since:
-            attempt.gpu_peak = max(attempt.gpu_peak or 0, sum(held))
-
-
 def _follow_children(worker: Worker, attempt: Attempt, before: Readings, now: Readings, since: float) -> None:
     children = {each: reading for each, reading in now.items() if not worker.runs_tests_in(each, attempt)}
     usage = attempt.children

@@ -1,10 +1,12 @@
 """The state of a job, brought up to date one record at a time."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 
 from civitals.monitor.model import marks, records
-from civitals.monitor.model.readings import CpuQuota, GpuReading
-from civitals.monitor.timeline.child_usage import Readings, take_gpu_sample, take_sample
+from civitals.monitor.model.readings import CpuQuota
+from civitals.monitor.timeline.child_usage import Readings, take_sample
+from civitals.monitor.timeline.gpus import Gpus
 from civitals.monitor.timeline.high_water import highest
 from civitals.monitor.timeline.oom_events import OomEvents
 from civitals.monitor.timeline.processes import History, Process, Snapshot, is_within, memory_of
@@ -12,6 +14,7 @@ from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.tasks import Tasks
 from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
 
+_MAX_DEPARTED = 1000
 _NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied)
 
 
@@ -32,9 +35,8 @@ class Job:
         self.memory_limit: int | None = None
         self.cpu_quota: CpuQuota | None = None
         self.tasks = Tasks()
-        self.gpu_memory: int | None = None
-        self.gpu_peak: int | None = None
-        self._gpus: list[GpuReading] = []
+        self.gpus = Gpus(started.t)
+        self._departed: dict[int, Process] = {}  # a poll of the GPUs may still list them
         self._look_again = False
         self._arrivals: list[Process] = []
         self._streams: dict[tuple[str, str], Worker | None] = {}  # `None` for a session inside a test
@@ -87,6 +89,10 @@ class Job:
             case records.JournalKill():
                 self.ooms.add_journalled(record)
                 self.history.pin("any kill")
+            case records.Xid():
+                self.gpus.add_xid(record)
+            case records.GpuTenant():
+                self.gpus.tenants[record.pid] = record
             case records.SourceState():
                 self.sources[record.source] = record.problem
             case records.Note():
@@ -95,6 +101,11 @@ class Job:
     @property
     def first_step(self) -> Step | None:
         return next(iter(self.steps.values()), None)
+
+    @property
+    def processes(self) -> ChainMap[int, Process]:
+        """By pid: the live ones, and those that ended lately."""
+        return ChainMap(self.live, self._departed)
 
     def workers_of(self, step: Step) -> list[Worker]:
         return [worker for worker in self.workers if step in self.steps[worker.step].lineage()]
@@ -175,6 +186,9 @@ class Job:
         for pid, status in sample.gone:
             if process := self.live.pop(pid, None):
                 processes.pop(process, None)
+                self._departed[pid] = process
+                if len(self._departed) > _MAX_DEPARTED:
+                    del self._departed[next(iter(self._departed))]
                 process.gone_at, process.status = sample.t, status if process.status is None else process.status
                 if process.is_worker and process.worker and not process.worker.exit:
                     self.history.pin("failure")
@@ -190,26 +204,15 @@ class Job:
         for pid, faults in sample.thread_faults:
             if (process := self.live.get(pid)) and process.worker:
                 process.worker.see_thread_faults(faults)
-        self._gpus = self._gpus if sample.gpus is None else sample.gpus
-        gpu = self._gpu_memory_by_pid()
+        if sample.gpus is not None or sample.gpus_polled:
+            self.gpus.observe(sample.gpus, sample.gpus_polled, self.processes)
         # A second look settles a test that began while the first was being taken.
-        changed = bool(sample.processes or sample.gone or self._active or sample.cgroups or sample.gpus is not None)
+        changed = bool(sample.processes or sample.gone or self._active or sample.cgroups)
         if changed or self._look_again:
             self._raise_high_water(before, snapshot)
             self._sample_workers(snapshot, sample.since)
-            self._update_totals(snapshot, gpu)
+            self._update_totals(snapshot)
         self._look_again = changed
-        if sample.gpus_polled:
-            for worker, readings in self._by_worker.items():
-                take_gpu_sample(worker, readings, gpu, *sample.gpus_polled)
-
-    def _gpu_memory_by_pid(self) -> dict[int, int]:
-        held: dict[int, int] = {}
-        for device in self._gpus:
-            for pid, amount in (device.processes or {}).items():
-                if amount is not None and pid in self.live:
-                    held[pid] = held.get(pid, 0) + amount
-        return held
 
     def _raise_high_water(self, before: Snapshot, now: Snapshot) -> None:
         if mark := highest(before, now, self._active):
@@ -226,7 +229,7 @@ class Job:
             take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since)
         self._by_worker, self._active = by_worker, {}
 
-    def _update_totals(self, snapshot: Snapshot, gpu: dict[int, int]) -> None:
+    def _update_totals(self, snapshot: Snapshot) -> None:
         for step in self.steps.values():
             if step.ended:
                 continue
@@ -246,6 +249,3 @@ class Job:
             tighter = cgroup.limit is not None and (self.memory_limit is None or cgroup.limit < self.memory_limit)
             if tighter and any(is_within(process.cgroup, cgroup.path) for process in snapshot.processes):
                 self.memory_limit = cgroup.limit
-        self.gpu_memory = sum(gpu.values()) if gpu else None
-        if self.gpu_memory is not None:
-            self.gpu_peak = max(self.gpu_peak or 0, self.gpu_memory)

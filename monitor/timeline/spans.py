@@ -46,7 +46,6 @@ class Attempt(Span):
     sampled_peak: int = 0
     sampled_mapped_files: int = 0
     sampled_cpu_seconds: float = 0.0
-    gpu_peak: int | None = None
     children: ChildUsage | None = None
 
     @property

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from civitals.monitor.model import marks
+from civitals.monitor.model.gpu_marks import GpuMark
 from civitals.monitor.model.report import Phase
 from civitals.monitor.timeline.balance import Balance, SpaceChange
 from civitals.monitor.timeline.fixtures import Fixtures
+from civitals.monitor.timeline.pools import Pools
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Attempt, Span
 
@@ -47,6 +49,7 @@ class Worker:
         self.collections: list[Span] = []
         self.fixtures = Fixtures()
         self.balance = Balance()
+        self.pools = Pools()
         self.settings: marks.Settings | None = None
         self.failures: list[Failure] = []
         self.interruptions: list[marks.Interrupted] = []
@@ -81,6 +84,9 @@ class Worker:
                 self.attempt.teardown_at = t
         elif isinstance(mark, marks.AttemptStart):
             self._start_attempt(mark, t)
+        elif isinstance(mark, GpuMark):
+            since = self.balance.read_at or self.header.t
+            self.pools.apply(mark, since, t, self.owner, self.attempts, self.attempt is not None)
         else:
             if isinstance(mark, marks.Measured | marks.FixtureTeardown):
                 self._measure(mark.r, t)

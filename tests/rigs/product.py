@@ -1,6 +1,7 @@
 """Runs the installed `civitals` command as a user would, in folders of its own."""
 
 import contextlib
+import gzip
 import json
 import os
 import re
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from rigs import SCENARIOS, wait_for
+from rigs import DATA, SCENARIOS, program, wait_for
 
 COMMAND = str(Path(sys.executable).with_name("civitals"))
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
@@ -26,6 +27,11 @@ class Report(dict):
         """The errors, as (kind, cause, victim) with the victim's file left out."""
         errors = (each for each in self["findings"] if each["severity"] == "error")
         return [(each["kind"], each["cause"], short(each["victim"])) for each in errors]
+
+    @property
+    def warnings(self):
+        warnings = (each for each in self["findings"] if each["severity"] == "warning")
+        return [(each["kind"], each["cause"], short(each["victim"])) for each in warnings]
 
     @property
     def finding(self):
@@ -60,6 +66,11 @@ class Daemon:
     def text(self):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         return opener.open(f"http://{self.address}/metrics", timeout=60).read().decode()
+
+    def promtool_complaints(self):
+        command = [program("promtool"), "check", "metrics"]
+        checked = subprocess.run(command, input=self.text(), text=True, capture_output=True)
+        return checked.stdout + checked.stderr + "failed" * bool(checked.returncode)
 
     def series(self, name, **labels):
         return series(self.text(), name, **labels)
@@ -131,6 +142,12 @@ class Product:
     def wait_until_ready(self):
         """The pid of the scenario's process."""
         return int(wait_for(lambda: self.ready_file.exists() and self.ready_file.read_text(), "the scenario"))
+
+    def save_recording(self, report, name):
+        """For the fast tests to replay."""
+        file = self.folder / "recording"
+        assert self.cli("export", report["job"]["id"], file).code == 0
+        (DATA / f"recordings/{name}.sqlite.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
 
     def json(self, *words, **options):
         result = self.cli(*words, "--format", "json", **options)

@@ -8,11 +8,13 @@ import re
 from types import TracebackType
 from typing import Iterator
 
+from . import gpu_messages
 from .space import SHM
 from .system import text
 
 MAX_FRAMES = 60
 _MAX_CHAINED = 20
+_GPU_WORDS = 30_000  # characters; a child's error may come after its whole traceback
 _NATIVE_REFUSAL = re.compile(r"std::bad_alloc\s*$|DefaultCPUAllocator: (can't allocate|not enough) memory")
 _REQUEST = re.compile(r"allocate (\d{1,20}\.?\d{0,6}) (bytes|[KMGTPE]iB)")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -57,8 +59,7 @@ def shortage(failure: BaseException) -> tuple[str, bool, str] | None:
             file = error.filename2 or error.filename
             from_kernel = not _came_from_raise(error.__traceback__)
             return _SHORTAGE_NUMBERS[error.errno], from_kernel, file if isinstance(file, str) else ""
-        output = vars(error).get("stderr")  # a failed child's
-        words = str(error)[:4000] + (str(output[-2000:]) if isinstance(output, (str, bytes)) else "")
+        words = str(error)[:4000] + _childs_output(error, "stderr", 2000)
         if _TORCH_SHM.search(words):
             return "space", True, SHM
         for resource, pattern in _SHORTAGE_WORDS:
@@ -67,9 +68,33 @@ def shortage(failure: BaseException) -> tuple[str, bool, str] | None:
     return None
 
 
+def gpu_error(failure: BaseException, output: str) -> dict[str, object] | None:
+    """The fields of a `model.gpu_marks.GpuError`. The innermost cause is the one that the GPU library raised."""
+    errors = list(_chain(failure))[::-1]
+    for error in (each for each in errors if "cmd" not in vars(each)):  # a failed child's names only its arguments
+        found = gpu_messages.parse(str(error)[:_GPU_WORDS])
+        if found:
+            native = isinstance(error, (RuntimeError, MemoryError)) and not _came_from_raise(error.__traceback__)
+            source = "output" if isinstance(error, AssertionError) else "native" if native else "raised"
+            return {**found, "source": source}
+    children = (_childs_output(error, stream, _GPU_WORDS) for error in errors for stream in ("stderr", "output"))
+    found = gpu_messages.parse("\n".join((*children, output[-_GPU_WORDS:])))
+    return found and {**found, "source": "output"}
+
+
+def _childs_output(error: BaseException, stream: str, most: int) -> str:
+    """As `subprocess` attaches it."""
+    output = vars(error).get(stream)
+    if isinstance(output, bytes):
+        return output[-most:].decode(errors="replace")
+    return output[-most:] if isinstance(output, str) else ""
+
+
 def _is_refusal(error: BaseException) -> bool:
+    if isinstance(error, (MemoryError, RuntimeError)) and gpu_messages.parse(str(error)[:_GPU_WORDS]):
+        return False  # CuPy's and RMM's errors look like the host's
     if isinstance(error, MemoryError):
-        return not type(error).__module__.startswith("cupy")  # its error is about the GPU
+        return True
     if isinstance(error, OSError):
         return error.errno == errno.ENOMEM
     return isinstance(error, RuntimeError) and bool(_NATIVE_REFUSAL.search(str(error)[:2000]))
@@ -91,7 +116,7 @@ def _entries(traceback: TracebackType | None) -> list[TracebackType]:
 def _came_from_raise(traceback: TracebackType | None) -> bool:
     """A `raise MemoryError` may be a mock's; only the interpreter's own proves a refusal."""
     return any(
-        last.tb_frame.f_code.co_code[last.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
+        last.tb_frame.f_code.co_code[last.tb_lasti :][:1] == bytes([opcode.opmap["RAISE_VARARGS"]])  # Cython has none
         for last in _entries(traceback)[-1:]
     )
 

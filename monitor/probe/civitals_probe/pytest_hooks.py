@@ -8,6 +8,7 @@ import re
 from typing import Any, Callable, Generator, TypeVar, cast
 
 from .project import project_settings
+from .pytest_names import fixture_name, is_path, reporters, subtest_name
 from .recorder import Recorder
 from .system import text
 
@@ -16,7 +17,6 @@ _Wrapper = Generator[None, Any, None]
 _LONGEST_TIME_LIMIT = 1e9
 _LONG_PHASE = 0.02  # beside which two more readings cost next to nothing
 _MUCH_OUTPUT = 16 << 10
-_GENERATED_FIXTURE = re.compile(r"^_(?:unittest|xunit)_(\w+?)_fixture_(.*)")
 _FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
 
@@ -71,12 +71,12 @@ class SessionHooks:
 
     @_safely
     def _start_collecting(self, collector: Any) -> None:
-        if _is_path(collector.nodeid):
+        if is_path(collector.nodeid):
             self._recorder.measured_mark("collect", path=text(collector.nodeid))
 
     @_safely
     def _end_collecting(self, collector: Any, outcome: Any) -> None:
-        if not _is_path(collector.nodeid) or outcome.excinfo:
+        if not is_path(collector.nodeid) or outcome.excinfo:
             return
         report = outcome.get_result()
         if report.failed:
@@ -116,7 +116,7 @@ class SessionHooks:
     def _note_use(self, fixtures: set[str]) -> None:
         if fixtures != self._in_use:
             self._in_use = fixtures
-            self._recorder.mark("uses", fixtures=sorted(map(_readable, fixtures))[:200])
+            self._recorder.mark("uses", fixtures=sorted(map(fixture_name, fixtures))[:200])
 
     @hook(tryfirst=True)
     @_safely
@@ -132,16 +132,18 @@ class SessionHooks:
     @_safely
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
+        if call.excinfo and call.when == "call":
+            self._recorder.note_traceback(call.excinfo)
         if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
-            self._reporters = self._reporters or _reporters(item.config.hook)
+            self._reporters = self._reporters or reporters(item.config.hook)
             self._recorder.begin_aside("report", self._reporters)
 
     @hook(tryfirst=True)  # for real failures only, and before pdb
     @_safely
-    def pytest_exception_interact(self, call: Any) -> None:
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
         if self._recorder.in_test:
             self._recorder.set_outcome("failed")
-            self._recorder.failed_with(call.excinfo.value)
+            self._recorder.failed_with(call.excinfo.value, report.capstderr, subtest_name(report))
 
     @hook(tryfirst=True)
     @_safely
@@ -155,6 +157,8 @@ class SessionHooks:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self._recorder.in_test:
             self._recorder.end_aside("report")
+            if "context" in vars(report):
+                self._recorder.allocators.end_subtest(lambda: subtest_name(report))
             if report.sections:  # each report has those of the phases before it too
                 self._captured = sum(len(content) for _, content in report.sections)
             # Subtests report before their test does, so the last word on skipping is the test's.
@@ -195,19 +199,19 @@ class SessionHooks:
         self._recorder.credit_threads_to_test()
         self._shared_fixtures.add(fixturedef.argname)
         self._note_use(self._in_use | {fixturedef.argname})
-        self._recorder.measured_mark("fixture", name=_name_of(fixturedef), scope=fixturedef.scope)
+        self._recorder.measured_mark("fixture", name=fixture_name(fixturedef.argname), scope=fixturedef.scope)
 
     @_safely
     def _end_fixture(self, fixturedef: Any, outcome: Any) -> None:
         fixturedef.addfinalizer(functools.partial(self._mark_fixture, "fixture_teardown", fixturedef))
         self._recorder.measured_mark("fixture_ready", failed=bool(outcome.excinfo))
-        self._recorder.credit_new_threads("fixture", _name_of(fixturedef))
+        self._recorder.credit_new_threads("fixture", fixture_name(fixturedef.argname))
 
     @_safely
     def _mark_fixture(self, kind: str, fixturedef: Any) -> None:
         # The reading parts what the test has kept from what the fixture is about to free.
         mark = self._recorder.measured_mark if kind == "fixture_teardown" else self._recorder.mark
-        mark(kind, name=_name_of(fixturedef), scope=fixturedef.scope)
+        mark(kind, name=fixture_name(fixturedef.argname), scope=fixturedef.scope)
 
     @_safely
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
@@ -238,28 +242,3 @@ class _ForkedHooks:
             self._hooks.pytest_runtest_logreport(outcome.get_result())
             if call.when == "teardown":
                 self._hooks.pytest_runtest_logfinish()
-
-
-def _is_path(node_id: str) -> bool:
-    return node_id not in ("", ".") and "::" not in node_id
-
-
-def _name_of(fixturedef: Any) -> str:
-    return _readable(fixturedef.argname)
-
-
-def _readable(fixture: str) -> str:
-    """pytest turns `setUpClass` and its like into fixtures with names that nobody would recognise."""
-    return text(_GENERATED_FIXTURE.sub(r"\2.\1", fixture))
-
-
-def _reporters(hooks: Any) -> str:
-    """The plugins, other than pytest's own, that are given each test's report."""
-    calls = (*hooks.pytest_runtest_makereport.get_hookimpls(), *hooks.pytest_runtest_logreport.get_hookimpls())
-    modules = (str(getattr(each.function, "__module__", "")) for each in calls)
-    names = {"conftest.py" if each.endswith("conftest") else each.partition(".")[0] for each in modules}
-    return text(
-        ", ".join(sorted(names - {"_pytest", "xdist", "__channelexec__", "civitals", "civitals_probe", ""}))
-        or "pytest",
-        300,
-    )

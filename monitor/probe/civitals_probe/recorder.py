@@ -7,6 +7,7 @@ import sys
 from resource import RLIMIT_NOFILE, RLIMIT_NPROC, getrlimit
 
 from . import exceptions, libc
+from .allocators import Allocators
 from .gauges import NO_LIMITS, Gauges, address_space_limit, descriptor_kinds, raw_limits
 from .imports import FirstImports
 from .mark_file import MarkFile, header
@@ -36,6 +37,7 @@ class Recorder:
         self._outcome = "passed"
         self._test = ""
         self._threads = Threads()
+        self.allocators = Allocators(self.mark)
         self._aside: str | None = None
         self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
@@ -67,7 +69,7 @@ class Recorder:
         self._file.forget_unwritten()
         self._gauges, self._last_test_ended = Gauges(self._may_reset_peak), 0.0
         if not self.silenced:
-            self._threads = Threads()
+            self._threads, self.allocators = Threads(), Allocators(self.mark)
             self.space.start_counting()
         libc.allow_tracing_by(self._tracer)
 
@@ -83,6 +85,7 @@ class Recorder:
         self._file.write(f'{rest},"r":{reading}}}\n')
 
     def _read(self) -> str:
+        self.allocators.read()
         reading = self._gauges.read()
         if self._threads.watched:
             self._mark_if("thread_faults", self._threads.faults(self._gauges.memory))
@@ -152,7 +155,15 @@ class Recorder:
         if self._outcome != "failed":
             self._outcome = outcome
 
-    def failed_with(self, error: BaseException) -> None:
+    def note_traceback(self, holder: object) -> None:
+        self.allocators.watch_traceback(holder, self._test)
+
+    def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
+        """`output` is what the test and its children wrote to stderr."""
+        on_gpu = exceptions.gpu_error(error, output)
+        if on_gpu is not None:
+            self.allocators.read()
+            self.mark("gpu_error", error=on_gpu, subtest=subtest)
         refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
             self.measured_mark("refused", **refusal, limit=address_space_limit())

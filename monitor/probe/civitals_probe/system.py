@@ -38,6 +38,7 @@ class Real:
     threads = staticmethod(threading.enumerate)
     encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)
     quote = staticmethod(json.encoder.encode_basestring_ascii)
+    environment = os.environ
     READ = os.O_RDONLY
     WRITE = os.O_WRONLY
     APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT

@@ -1,0 +1,157 @@
+"""Who held a GPU's memory at one moment, from one worker's point of view."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from civitals.monitor.diagnosis import gpu_advice
+from civitals.monitor.diagnosis.accounting import describe_worker
+from civitals.monitor.diagnosis.gpu_ledgers import beyond_pools, pool_ledger, pools_on
+from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, ledger_holdings, scaled_to, span_holding
+from civitals.monitor.model.units import duration, size
+from civitals.monitor.timeline.gpus import Occupancy
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.pools import Pool
+from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.worker import Worker
+
+CONTEXT = "its GPU context"
+UNLISTED = "processes that can't be seen from here"
+_TOO_SOON_FOR_A_CONTEXT = 1.0
+_SMALLEST_UNLISTED = 0.03  # of the device; an older driver doesn't say what it keeps for itself
+
+
+def pool_holdings(
+    worker: Worker, pool: Pool, t: float, allocated: int, reserved: int, refused: bool = False
+) -> list[Holding]:
+    """A pool that has `refused` a request gave up all the cache that it could first."""
+    ledger, victim, stats = pool_ledger(pool, t, "allocated"), worker.activity_at(t).span, pool.stats_at(t)
+    ledger.change(worker.requester(t), allocated - ledger.total, t)
+    holdings = [gpu_advice.for_live(each, pool, worker) for each in ledger_holdings(ledger, victim)]
+    unallocated = max(0, reserved - allocated)
+    pinned = unallocated if refused else min(unallocated, stats.pinned or 0)
+    growers = {span: held - ledger.held.get(span, 0) for span, held in pool_ledger(pool, t, "reserved").held.items()}
+    cache = _shared_out("cache", unallocated - pinned, growers, pool, t)
+    if pool.opened.library == "jax":  # its pool is taken whole, by whichever test comes first
+        cache = [Holding("cache", "harness", "JAX's memory pool", unallocated - pinned, worker.harness)]
+    fragments = _shared_out("fragmentation", pinned, pool_ledger(pool, t, "pinned").held, pool, t)
+    return [
+        *holdings,
+        *(each._replace(remedy=gpu_advice.for_cache(each, pool, victim)) for each in cache),
+        *(each._replace(remedy=gpu_advice.for_fragmentation(each, pool)) for each in fragments),
+    ]
+
+
+def _shared_out(share: str, amount: int, weights: dict[Span, int], pool: Pool, t: float) -> list[Holding]:
+    holdings = [
+        Holding(share, span.type, family(span.name) or "?", weight, span)
+        for span, weight in weights.items()
+        if weight > 0
+    ]
+    holdings = scaled_to(amount, holdings)
+    if holdings:
+        top = max(range(len(holdings)), key=lambda index: holdings[index].amount)
+        holdings[top] = holdings[top]._replace(note=gpu_advice.subtest_note(pool, holdings[top].span, t, "reserved"))
+    rest = amount - sum(each.amount for each in holdings)
+    return [*holdings, Holding(share, "harness", "the allocator's cache", rest, pool.moves[0].owner)]
+
+
+def process_holdings(job: Job, worker: Worker, device: str, t: float, capacity: int, now: int | None) -> list[Holding]:
+    """The worker's process, apart from its pools."""
+    context, ledger = beyond_pools(job, worker, device, t, capacity, now)
+    holdings = ledger_holdings(ledger, worker.activity_at(t).span)
+    if ledger.in_doubt:
+        note = f"memory outside PyTorch and JAX grew between two polls, during one of: {', '.join(ledger.suspects)}"
+        holdings = [each._replace(note=note) if each.note else each for each in holdings]
+    return [Holding("harness", "harness", CONTEXT, context, worker.harness), *holdings]
+
+
+def other_holdings(
+    job: Job, worker: Worker | None, device: str, t: float, seen: Occupancy, room: int, known: int
+) -> list[Holding]:
+    """All but the worker's own process. Together they had at most `room`, and at least what is `known`."""
+    holdings = list(_members(job, worker, device, t, seen))
+    holdings += scaled_to(max(0, room - _total(holdings)), list(_neighbours(job, device, t, seen)))
+    rest = known - _total(holdings)
+    unseen = _unlisted_siblings(job, worker, device, t, seen)
+    note = "the driver doesn't say which worker holds how much, so they are taken to hold the same"
+    for sibling in unseen if rest > 0 else ():
+        name = describe_worker(sibling, t)
+        holdings.append(
+            Holding("parallelism", "worker", name, rest // len(unseen), worker=sibling, note=note * bool(unseen[1:]))
+        )
+    return holdings
+
+
+def _total(holdings: list[Holding]) -> int:
+    return sum(each.amount for each in holdings)
+
+
+def _members(job: Job, worker: Worker | None, device: str, t: float, seen: Occupancy) -> Iterator[Holding]:
+    victim = worker.activity_at(t).span if worker else None
+    siblings: Counter[Worker] = Counter()
+    for process, held in seen.members.items():
+        home = process.worker
+        if home is None:
+            yield Holding(UNEXPLAINED, "process", str(process), held or 0, process=process)
+        elif home is not worker:
+            siblings[home] += held or 0
+        elif not home.runs_tests_in(process, victim):
+            yield span_holding(process.starter or home.harness, held or 0, victim, "background")._replace(
+                process=process
+            )
+    for sibling, held in siblings.items():
+        if not (sibling.attempts or sibling.collections):
+            yield Holding("harness", "process", f"the controlling pytest, {sibling.name}", held)
+            continue
+        stats = [pool.stats_at(t) for pool in pools_on(job, sibling, device, t)]
+        cached = sum(each.reserved - each.allocated for each in stats)
+        note = f"before its current test, {size(cached)} of what {sibling.name} held was only cached"
+        name = describe_worker(sibling, t)
+        yield Holding("parallelism", "worker", name, held, worker=sibling, note=note * (cached > held / 2))
+
+
+def _neighbours(job: Job, device: str, t: float, seen: Occupancy) -> Iterator[Holding]:
+    """A pid that means nothing here may be one of the job's own, unless it was there before the job was."""
+    before = occupancy_before_the_job(job, device)
+    for pid, held in seen.others.items():
+        if tenant := job.gpus.tenants.get(pid):
+            name, origin = f"{tenant.name} (pid {pid})", tenant.origin
+            age = job.started.t - tenant.started
+            note = f"{name} started {duration(abs(age))} {'before' if age > 0 else 'after'} this job"
+            if origin:
+                name += f" of job {origin.job_name} ({origin.job_id})"
+                name += f", started by {origin.starter}" if origin.starter else ""
+            remedy = gpu_advice.for_neighbour(pid, origin)
+            yield Holding("neighbour", "job" if origin else "process", name, held or 0, note=note, remedy=remedy)
+        elif before and pid in before.others:
+            name = f"pid {pid} of the host"
+            yield Holding("neighbour", "process", name, held or 0, remedy=gpu_advice.for_neighbour(pid, None))
+    if before and before.used and before.capacity:
+        unlisted = before.used - sum(filter(None, before.others.values()))
+        if seen.used is not None:  # they may have gone since
+            unlisted = min(unlisted, seen.used - sum(filter(None, (*seen.others.values(), *seen.members.values()))))
+        if unlisted > _SMALLEST_UNLISTED * before.capacity:
+            note = f"{size(before.used)} of the device was in use before this job began"
+            yield Holding("neighbour", "process", UNLISTED, unlisted, note=note, remedy=gpu_advice.FOR_UNLISTED)
+
+
+def occupancy_before_the_job(job: Job, device: str) -> Occupancy | None:
+    first = job.gpus.first
+    if first is None or device not in first.devices or first.devices[device].members:
+        return None
+    soon = job.started.t + _TOO_SOON_FOR_A_CONTEXT
+    return first.devices[device] if first.t < max(soon, job.workers[0].header.t if job.workers else 0) else None
+
+
+def _unlisted_siblings(job: Job, worker: Worker | None, device: str, t: float, seen: Occupancy) -> list[Worker]:
+    """Other workers that the driver gives no figure for, if there is nobody else that the rest could belong to."""
+    on_device = [
+        each
+        for each in job.workers
+        if each is not worker and each.process and each.process.alive_at(t) and not seen.members.get(each.process)
+        if each.process in seen.members or pools_on(job, each, device, t)
+    ]
+    before = occupancy_before_the_job(job, device)
+    strangers = [pid for pid, held in seen.others.items() if not (before and pid in before.others and held)]
+    foreign_pids = not seen.members and not any(pid in job.gpus.tenants for pid in strangers)
+    return on_device if not strangers or (foreign_pids and len(strangers) <= len(on_device) + 1) else []

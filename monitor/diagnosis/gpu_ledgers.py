@@ -1,0 +1,99 @@
+"""Who holds what one worker has on a GPU: in its allocators, in their caches, and outside them."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from civitals.monitor.diagnosis.ledger import Ledger
+from civitals.monitor.diagnosis.resources import GPU_MEMORY
+from civitals.monitor.model.units import MIB
+from civitals.monitor.timeline.gpus import Level
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.pools import Pool
+from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.worker import Worker
+
+_LARGEST_CONTEXT, _LARGEST_CONTEXT_PART = 1536 * MIB, 0.15  # of the device
+
+
+def pools_on(job: Job, worker: Worker, device: str, t: float) -> list[Pool]:
+    pools = worker.pools.during(worker.activity_at(t).span)
+    return [pool for pool in pools if job.gpus.device_of(pool.opened) == device]
+
+
+def pool_ledger(pool: Pool, t: float, measure: Literal["allocated", "reserved", "pinned"]) -> Ledger:
+    ledger = Ledger(GPU_MEMORY.noise)
+    for move in pool.until(t):
+        change = (getattr(move.after, measure) or 0) - (getattr(move.before, measure) or 0)
+        if measure == "allocated" and move.released:
+            change += ledger.take(move.released, move.inherited)
+        ledger.change(move.owner, change, move.t)
+    return ledger
+
+
+class Beyond(NamedTuple):
+    """What a worker's process holds outside the allocators that can be read. Only the driver's polls show it."""
+
+    context: int
+    ledger: Ledger
+
+
+def beyond_pools(job: Job, worker: Worker, device: str, t: float, capacity: int, now: int | None = None) -> Beyond:
+    """`now` is that amount at `t`, if an error has given it."""
+    ledger, pools = Ledger(GPU_MEMORY.noise), pools_on(job, worker, device, t)
+    seen = list(_amounts(job, worker, device, pools, t))
+    if now is not None:
+        seen.append((t, t, now))
+    if not seen:
+        return Beyond(0, ledger)
+    context = min(*(amount for _, _, amount in seen), _LARGEST_CONTEXT, int(_LARGEST_CONTEXT_PART * capacity))
+    without = job.gpus.around(worker.header.t, seen[0][0])
+    since = max([worker.header.t, *(each.until for each in without if _own(worker, each, device, t) is None)])
+    since = since if since < seen[0][0] else worker.header.t
+    for first, last, amount in seen:
+        change = amount - context - ledger.total
+        busy = _busy_between(worker, since, first)
+        if change < 0 or len({family(span.name) for span in busy}) == 1:
+            ledger.change(busy[-1], change, first)
+        elif change:
+            ledger.doubt(change, [family(span.name) for span in busy])
+        since = last
+    return Beyond(context, ledger)
+
+
+def _own(worker: Worker, level: Level, device: str, t: float) -> int | None:
+    members = level.devices[device].members if device in level.devices else {}
+    running = worker.activity_at(t).span
+    return next(
+        (held for each, held in members.items() if each.worker is worker and worker.runs_tests_in(each, running)), None
+    )
+
+
+def _amounts(job: Job, worker: Worker, device: str, pools: list[Pool], t: float) -> Iterator[tuple[float, float, int]]:
+    """Each with the first and last time at which it was seen."""
+    for level in job.gpus.between(worker.header.t, t):
+        held = _own(worker, level, device, t)
+        reserved = steady_reserve(pools, level)
+        if held is not None and reserved is not None and held >= reserved:
+            yield level.t, max(level.since, min(level.until, t)), held - reserved
+
+
+def steady_reserve(pools: list[Pool], level: Level) -> int | None:
+    """What the pools had reserved during a poll. Between two readings that differ, it can't be known."""
+    for start, end in ((level.since, level.t), (level.until, level.until)):
+        moves = [move for pool in pools for move in (*pool.between(start, end), pool.next_after(end))]
+        if not any(
+            move and move.since < end and not move.before.reserved == move.after.reserved == move.reserved_peak
+            for move in moves
+        ):
+            return sum(pool.stats_at(start).reserved for pool in pools)
+    return None
+
+
+def _busy_between(worker: Worker, start: float, end: float) -> list[Span]:
+    attempts = list(worker.attempts_between(start, end))
+    if not attempts:
+        return [worker.owner_at(end)]
+    fixtures = [each for each in worker.fixtures.spans if each.overlaps(start, end)]
+    if fixtures and fixtures[-1].start <= start and end <= (fixtures[-1].end or end):
+        return [fixtures[-1]]
+    return [*fixtures, *attempts]

@@ -1,0 +1,183 @@
+"""Explains a test that failed because a GPU's memory ran out."""
+
+from civitals.monitor.diagnosis import gpu_advice, wording
+from civitals.monitor.diagnosis.gpu_accounting import other_holdings, pool_holdings, process_holdings
+from civitals.monitor.diagnosis.gpu_ledgers import pools_on
+from civitals.monitor.diagnosis.gpu_refusals import Refusal, had_child, is_total_of, place
+from civitals.monitor.diagnosis.resources import GPU_MEMORY
+from civitals.monitor.diagnosis.scene import Scene
+from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, Split, scaled_to, span_holding
+from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.model.report import Finding
+from civitals.monitor.model.units import MIB, size
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.pools import Pool
+from civitals.monitor.timeline.spans import Span, family
+from civitals.monitor.timeline.worker import Worker
+
+_NEARLY_FULL = 0.7  # JAX's pool alone leaves a quarter
+_ROUNDING = 0.005  # of a size in a message
+
+
+def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) -> Finding | None:
+    """Nothing for words that no GPU bears out: tests print such errors, and mocks raise them."""
+    refusal = place(job, worker, error, t)
+    if not _is_credible(job, refusal):
+        return _unproven(job, refusal)
+    if refusal.capacity is None or (worker and refusal.device is None):
+        summary = f"A GPU refused {_request(error)}, but neither its driver nor an allocator could be read."
+        advice = "Run the victim alone, then with the tests before it, and check what else uses the GPU."
+        return wording.unknown("gpu_oom", summary, advice, job, worker, t)
+    holdings, cap = _holdings(job, refusal, refusal.capacity), _cap(refusal, refusal.capacity)
+    held = sum(each.amount for each in holdings)
+    request = _requested(refusal, error.requested or 0)
+    leading = None
+    if cap and held + request.amount <= refusal.capacity:
+        holdings, leading = [*holdings, cap._replace(amount=min(cap.amount, refusal.capacity - held))], "cap"
+    split = Split([*holdings, request], refusal.capacity, max(1, request.amount), leading)
+    who = "" if refusal.is_own or worker is None else " by a process of this test"
+    what = f"{describe_device(job, refusal.device, refusal.capacity)} refused {_request(error)}{who}."
+    finding = wording.finding("gpu_oom", what, Scene(job, worker, t, GPU_MEMORY, split))
+    finding.evidence[:0] = _figures(refusal)
+    if cap and not leading:
+        finding.evidence.append(f"a cap allowed it only {size(refusal.capacity - cap.amount)}")
+        finding.advice += f" {cap.remedy}"
+    return finding
+
+
+def describe_device(job: Job, device: str | None, capacity: int | None) -> str:
+    card = job.gpus.cards.get(device or "")
+    facts = [card.name if card else "", size(capacity) if capacity else ""]
+    name = device[:12] if card and device and len(job.gpus.cards) > 1 else "The GPU"
+    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
+
+
+def _request(error: GpuError) -> str:
+    return f"a request for {size(error.requested)}" if error.requested else "an allocation"
+
+
+def _is_credible(job: Job, refusal: Refusal) -> bool:
+    error, worker, seen = refusal.error, refusal.worker, refusal.seen
+    if refusal.pool or (error.source == "native" and error.library in ("torch", "other")):
+        return True
+    span = worker.activity_at(refusal.t).span if worker else None
+    pools = pools_on(job, worker, refusal.device, refusal.t) if worker and refusal.device else []
+    elsewhere = worker is None or (not refusal.is_own and had_child(job, span))
+    if error.total:  # only PyTorch gives one, and the worker's own would have counted the error
+        capacities = (seen.capacity, *(each.opened.capacity for each in pools))
+        return elsewhere and (not any(capacities) or any(is_total_of(error, each) for each in capacities))
+    on_device = bool(pools) or any(each.worker is worker for each in seen.members)
+    if not (elsewhere or (refusal.is_own and on_device)) or (refusal.is_own and error.library == "torch"):
+        return False
+    used = max(seen.used or 0, sum(each.stats_at(refusal.t).reserved for each in pools))
+    return bool(refusal.capacity) and used + (error.requested or 0) >= _NEARLY_FULL * (refusal.capacity or 0)
+
+
+def _unproven(job: Job, refusal: Refusal) -> Finding | None:
+    if refusal.error.source == "output" or refusal.error.library in ("unsure", "jax"):  # those may mean the host's
+        return None
+    summary = "Python code raised a GPU's out-of-memory error, with no sign that a GPU's memory was short."
+    advice = "Read the traceback in the test's output: the error may come from a mock."
+    finding = wording.unknown("gpu_oom", summary, advice, job, refusal.worker, refusal.t)
+    finding.severity = "warning"
+    return finding
+
+
+def _holdings(job: Job, refusal: Refusal, capacity: int) -> list[Holding]:
+    error, t, worker, device, seen = refusal.error, refusal.t, refusal.worker, refusal.device or "", refusal.seen
+    holdings = _workers_own(job, refusal, worker, capacity) if worker else []
+    if not refusal.is_own:
+        span = worker.activity_at(t).span if worker else None
+        polled = {each: held for each, held in seen.members.items() if not error.own and each.starter is span}
+        seen = seen._replace(members={each: held for each, held in seen.members.items() if each not in polled})
+        child = error.own or max(sum(filter(None, polled.values())), error.reserved or error.allocated or 0)
+        holdings.append(_requested(refusal, child))
+    own = sum(each.amount for each in holdings)
+    exact = error.free is not None
+    room = max(0, (seen.used or 0) - own) if exact else max(0, capacity - own)
+    holdings += other_holdings(job, worker, device, t, seen, room, max(0, (seen.used or 0) - own))
+    rest = (seen.used or 0) - sum(each.amount for each in holdings)
+    note = "the driver doesn't say which process held that"
+    if exact and rest > _ROUNDING * capacity:
+        holdings.append(Holding(UNEXPLAINED, "process", "", rest, note=note))
+    return scaled_to(capacity, holdings)
+
+
+def _workers_own(job: Job, refusal: Refusal, worker: Worker, capacity: int) -> list[Holding]:
+    error, t, device = refusal.error, refusal.t, refusal.device or ""
+    holdings: list[Holding] = []
+    all_reserved = 0
+    for pool in pools_on(job, worker, device, t):
+        stats = pool.stats_at(t)
+        allocated, reserved = (
+            _at_the_error(refusal, pool) if pool is refusal.pool else (stats.allocated, stats.reserved)
+        )
+        all_reserved += max(reserved, stats.reserved if pool.opened.limit else 0)
+        holdings += pool_holdings(worker, pool, t, allocated, reserved, pool is refusal.pool)
+    span = worker.activity_at(t).span
+    listed = (held for each, held in refusal.seen.members.items() if worker.runs_tests_in(each, span))
+    whole = error.own if refusal.is_own and error.own else next(listed, None)
+    trusted = error.own or error.processes or not all_reserved  # or it is from a poll, and the pools have moved since
+    beyond = max(0, whole - all_reserved) if whole and trusted else None
+    return holdings + process_holdings(job, worker, device, t, capacity, beyond)
+
+
+def _at_the_error(refusal: Refusal, pool: Pool) -> tuple[int, int]:
+    """Allocated and reserved. By the time of the mark, the failed statement's temporaries have been freed."""
+    error, moves, limit = refusal.error, pool.until(refusal.t), pool.opened.limit
+    stats, request = pool.stats_at(refusal.t), error.requested or 0
+    if limit and moves and stats.reserved + request > limit and (moves[-1].highest_peak or limit) + request > limit:
+        allocated = max(stats.allocated, min(stats.reserved, limit - request))  # JAX's pool was full, not in pieces
+        return allocated, allocated
+    return _unrounded(error.allocated, stats.allocated), _unrounded(error.reserved, stats.reserved)
+
+
+def _unrounded(in_message: int | None, marked: int) -> int:
+    """The mark's figure is exact, so it is better where the two agree."""
+    return marked if in_message is None or abs(in_message - marked) <= max(MIB, _ROUNDING * marked) else in_message
+
+
+def _requested(refusal: Refusal, amount: int) -> Holding:
+    worker, t = refusal.worker, refusal.t
+    if worker is None:
+        return Holding("test", "process", "the command", amount)
+    return span_holding(worker.requester(t), amount, worker.activity_at(t).span)
+
+
+def _cap(refusal: Refusal, capacity: int) -> Holding | None:
+    """The room that a per-process limit withheld, if that is what refused."""
+    error, pool, t = refusal.error, refusal.pool, refusal.t
+    allowed, taken = error.allowed, error.reserved or 0
+    if pool and pool.opened.limit:
+        allowed, taken = pool.opened.limit, _at_the_error(refusal, pool)[0]
+    if not allowed or allowed >= (1 - _ROUNDING) * capacity or (taken + (error.requested or 0)) * 1.02 < allowed:
+        return None
+    setter = _who_capped(pool, t) if pool else None
+    victim = refusal.worker.activity_at(t).span if refusal.worker else None
+    remedy = gpu_advice.for_cap(setter, pool, victim)
+    if setter is None:
+        return Holding("cap", "harness", "the allocator's settings", capacity - allowed, remedy=remedy)
+    return Holding("cap", setter.type, family(setter.name), capacity - allowed, remedy=remedy)
+
+
+def _who_capped(pool: Pool, t: float) -> Span | None:
+    moves = pool.until(t)
+    last = next((each for each in reversed(moves) if each.after.fraction != each.before.fraction), None)
+    if last is None:
+        return None
+    if last is moves[0]:
+        return last.owner if pool.opened.cap_seen_from_start and not pool.opened.cap_is_configured else None
+    return None if last.before.fraction is None else last.owner
+
+
+def _figures(refusal: Refusal) -> list[str]:
+    error = refusal.error
+    named = (
+        ("free", error.free),
+        ("allocated", error.allocated),
+        ("reserved", error.reserved),
+        ("allowed", error.allowed),
+    )
+    figures = ", ".join(f"{size(amount)} {name}" for name, amount in named if amount is not None)
+    lines = [f"the error says: {figures}"] if figures else []
+    return lines if error.requested else [*lines, "the error doesn't give the request's size"]

@@ -1,0 +1,69 @@
+"""Reads the GPU allocators at each boundary, and marks what has changed."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Callable
+
+from .frameworks import Jax, Pool, Stats, Torch
+
+_MAX_TRACEBACKS = 64
+_MAX_FAILED_READS = 5  # a custom allocator has no statistics, and raising is slow
+
+
+class _Watched:
+    def __init__(self, number: int, pool: Pool) -> None:
+        self.number, self.pool = number, pool
+        self.last: Stats | None = None
+        self.failed_reads = 0
+
+
+class Allocators:
+    """For one process: what a parent had on a device is not its forked child's."""
+
+    def __init__(self, mark: Callable[..., None]) -> None:
+        self._mark = mark
+        self._awaited: list[Torch | Jax] = [Torch(), Jax()]
+        self._watched: list[_Watched] = []
+        self._moved = False  # since the last subtest
+        self._tracebacks: list[tuple[weakref.ref[object], str]] = []
+
+    def read(self) -> None:
+        for framework in self._awaited:
+            try:
+                pools = framework.pools()
+            except Exception:  # not the version, or not the library, that we know
+                pools = []
+            if pools is not None:
+                self._awaited = [each for each in self._awaited if each is not framework]
+                self._watched += [_Watched(number, pool) for number, pool in enumerate(pools, len(self._watched))]
+        for gone in [each for each in self._tracebacks if each[0]() is None]:
+            self._tracebacks = [each for each in self._tracebacks if each is not gone]
+            self._mark("traceback_freed", id=gone[1])
+        for watched in self._watched:
+            if watched.failed_reads < _MAX_FAILED_READS:
+                try:
+                    self._read_pool(watched)
+                except Exception:
+                    watched.failed_reads += 1
+
+    def _read_pool(self, watched: _Watched) -> None:
+        stats = watched.pool.read()
+        if stats is None or stats == watched.last:
+            return
+        if watched.last is None:
+            self._mark("pool", pool=watched.number, **watched.pool.describe())
+        watched.last, self._moved = stats, True
+        self._mark("pool_stats", pool=watched.number, stats=[each and max(0, each) for each in stats])
+
+    def end_subtest(self, name: Callable[[], str]) -> None:
+        self.read()
+        if self._moved:
+            self._moved = False
+            self._mark("subtest", name=name())
+
+    def watch_traceback(self, holder: object, test: str) -> None:
+        """A failed test's tensors stay until `holder` goes. If the next test's own replace them, no figure moves."""
+        self.read()  # this may be the test that initialised one
+        if len(self._tracebacks) < _MAX_TRACEBACKS and self._watched:
+            self._tracebacks.append((weakref.ref(holder), test))

@@ -1,0 +1,44 @@
+"""Names for pytest's objects, as a user would know them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .system import text
+
+_GENERATED_FIXTURE = re.compile(r"^_(?:unittest|xunit)_(\w+?)_fixture_(.*)")
+_PLAIN = (str, int, float, bool, type(None))
+_LONGEST_VALUE = 20  # a size or a type's name, and not a whole object's repr
+
+
+def is_path(node_id: str) -> bool:
+    return node_id not in ("", ".") and "::" not in node_id
+
+
+def fixture_name(fixture: str) -> str:
+    """pytest turns `setUpClass` and its like into fixtures with names that nobody would recognise."""
+    return text(_GENERATED_FIXTURE.sub(r"\2.\1", fixture))
+
+
+def reporters(hooks: Any) -> str:
+    """The plugins, other than pytest's own, that are given each test's report."""
+    calls = (*hooks.pytest_runtest_makereport.get_hookimpls(), *hooks.pytest_runtest_logreport.get_hookimpls())
+    modules = (str(getattr(each.function, "__module__", "")) for each in calls)
+    names = {"conftest.py" if each.endswith("conftest") else each.partition(".")[0] for each in modules}
+    return text(
+        ", ".join(sorted(names - {"_pytest", "xdist", "__channelexec__", "civitals", "civitals_probe", ""}))
+        or "pytest",
+        300,
+    )
+
+
+def subtest_name(report: Any) -> str:
+    """Empty for a test's own report. Only short, plain values are spelled out: showing a tensor would run kernels."""
+    context: Any = vars(report).get("context")
+    if not hasattr(context, "kwargs"):
+        return ""
+    parts = [context.msg] if type(context.msg) is str else []
+    values = {key: str(value) if type(value) in _PLAIN else "" for key, value in context.kwargs.items()}
+    parts += [f"{key}={value if 0 < len(value) <= _LONGEST_VALUE else '...'}" for key, value in values.items()]
+    return text(", ".join(parts), 200)

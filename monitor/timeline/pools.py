@@ -1,0 +1,167 @@
+"""A worker's GPU allocators: each change in one, with the span that answers for it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from civitals.monitor.model import gpu_marks
+from civitals.monitor.model.gpu_marks import PoolOpened, PoolStats
+from civitals.monitor.timeline.spans import Attempt, Span
+
+EMPTY = PoolStats(0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+_MAX_ERRORS = 20_000
+
+
+@dataclass(slots=True)
+class Move:
+    """From one reading, at `since`, to the next."""
+
+    since: float
+    t: float
+    owner: Span
+    before: PoolStats
+    after: PoolStats
+    lowest_peak: int = 0  # the most that was allocated at once lies between these two
+    highest_peak: int | None = None
+    reserved_peak: int = 0  # at least
+    retries: int = 0
+    ooms: int = 0
+    released: tuple[Attempt, ...] = ()  # failed tests whose variables went meanwhile
+    inherited: int = 0  # how much of theirs that freed, at most
+    subtest: str = ""
+
+    @property
+    def kept(self) -> int:
+        """By its owner."""
+        return self.after.allocated - self.before.allocated + self.inherited
+
+
+@dataclass(eq=False)
+class Pool:
+    opened: PoolOpened
+    moves: list[Move] = field(default_factory=list)
+    retries: int = 0
+    ooms: int = 0
+    _peak_gets_reset: bool = False
+
+    def add(self, since: float, t: float, owner: Span, after: PoolStats, released: tuple[Attempt, ...]) -> None:
+        before, since = (self.moves[-1].after, max(since, self.moves[-1].t)) if self.moves else (EMPTY, since)
+        move = Move(since, t, owner, before, after, released=released)
+        zero = EMPTY if _counters_were_reset(before, after) else before
+        move.retries, move.ooms = _rise(zero.retries, after.retries), _rise(zero.ooms, after.ooms)
+        counted = zero is before and after.total_allocated is not None
+        if released:
+            freed = _rise(before.total_freed, after.total_freed) if counted else before.allocated - after.allocated
+            move.inherited = max(0, min(freed, before.allocated, sum(map(self.kept_by, released))))
+        self._bound_peak(move, _rise(before.total_allocated, after.total_allocated) if counted else None)
+        new_record = after.peak_reserved if after.peak_reserved != before.peak_reserved else 0
+        move.reserved_peak = max(before.reserved, after.reserved, new_record, move.lowest_peak)
+        self.retries, self.ooms = self.retries + move.retries, self.ooms + move.ooms
+        self.moves.append(move)
+
+    def _bound_peak(self, move: Move, allocated: int | None) -> None:
+        """Resetting the allocator's own peak would change what tests read, so it is exact only at a new record."""
+        before, after = move.before, move.after
+        average = (allocated or 0) // max(1, _rise(before.allocations, after.allocations))
+        self._peak_gets_reset |= (
+            after.peak_allocated < max(before.peak_allocated, average) or after.peak_reserved < before.peak_reserved
+        )
+        record = after.peak_allocated if after.peak_allocated != before.peak_allocated else 0
+        move.lowest_peak = max(before.allocated, after.allocated, average, record)
+        bounds = [] if self._peak_gets_reset else [after.peak_allocated]
+        if allocated is not None:
+            bounds.append(before.allocated + allocated)
+        elif after.allocations is not None and after.allocations == before.allocations:
+            bounds.append(before.allocated)
+        move.highest_peak = min((each for each in bounds if each >= move.lowest_peak), default=None)
+
+    def kept_by(self, attempt: Attempt) -> int:
+        moves = self.between(attempt.start, attempt.end or float("inf"))
+        return max(0, sum(move.kept for move in moves if move.owner is attempt))
+
+    def until(self, t: float) -> list[Move]:
+        return self.moves[: self._count_at(t)]
+
+    def between(self, start: float, end: float) -> list[Move]:
+        """Those that were read in that time."""
+        return self.moves[self._count_at(start) : self._count_at(end)]
+
+    def next_after(self, t: float) -> Move | None:
+        return next(iter(self.moves[(count := self._count_at(t)) : count + 1]), None)
+
+    def stats_at(self, t: float) -> PoolStats:
+        count = self._count_at(t)
+        return self.moves[count - 1].after if count else EMPTY
+
+    def _count_at(self, t: float) -> int:
+        return bisect_right(self.moves, t, key=lambda move: move.t)
+
+
+def _rise(before: int | None, after: int | None) -> int:
+    return max(0, (after or 0) - (before or 0))
+
+
+def _counters_were_reset(before: PoolStats, after: PoolStats) -> bool:
+    """One has fallen, or what was allocated and freed no longer adds up to what there is."""
+    if after.total_allocated is None:
+        return False
+    counters = ("total_allocated", "total_freed", "retries", "ooms")
+    net = _rise(before.total_allocated, after.total_allocated) - _rise(before.total_freed, after.total_freed)
+    return net != after.allocated - before.allocated or any(
+        (getattr(after, each) or 0) < (getattr(before, each) or 0) for each in counters
+    )
+
+
+class Failed(NamedTuple):
+    mark: gpu_marks.GpuFailed
+    attempt: Attempt | None
+
+
+class Pools:
+    def __init__(self) -> None:
+        self.lasting: list[Pool] = []
+        self.forked: dict[Span, list[Pool]] = {}  # those of a test's forked child go with it
+        self.errors: list[Failed] = []
+        self._by_number: dict[int, Pool] = {}
+        self._released: tuple[float, tuple[Attempt, ...]] = 0.0, ()
+
+    def all(self) -> Iterator[Pool]:
+        return chain(self.lasting, *self.forked.values())
+
+    def during(self, span: Span | None) -> list[Pool]:
+        return self.forked.get(span, self.lasting) if span else self.lasting
+
+    def apply(
+        self, mark: gpu_marks.GpuMark, since: float, t: float, owner: Span, attempts: list[Attempt], running: bool
+    ) -> None:
+        attempt = attempts[-1] if running else None
+        match mark:
+            case PoolOpened() if attempt and attempt.forked_pid:
+                self._open(mark, self.forked.setdefault(attempt, []))
+            case PoolOpened():
+                self._open(mark, self.lasting)
+            case gpu_marks.PoolMoved() if pool := self._by_number.get(mark.pool):
+                if attempt and owner.role and mark.stats.allocated < pool.stats_at(t).allocated:
+                    owner = attempt  # an import or a plugin set off a collection of garbage
+                pool.add(since, t, owner, mark.stats, self._released[1] if self._released[0] == since else ())
+            case gpu_marks.TracebackFreed():
+                earlier = self._released[1] if self._released[0] == since else ()
+                found = next((each for each in attempts[:-2000:-1] if each.name == mark.id), None)
+                self._released = since, (*earlier[-63:], found) if found else earlier
+            case gpu_marks.SubtestEnded() if attempt:
+                for each in self.during(attempt):
+                    for move in reversed(each.moves):
+                        if move.subtest or move.t < (attempt.call_at or attempt.start):
+                            break
+                        move.subtest = mark.name
+            case gpu_marks.GpuFailed() if len(self.errors) < _MAX_ERRORS:
+                self.errors.append(Failed(mark, attempt))
+
+    def _open(self, mark: PoolOpened, home: list[Pool]) -> None:
+        if all(pool.opened.pool != mark.pool for pool in home):
+            home.append(Pool(mark))
+            self._by_number[mark.pool] = home[-1]
