@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/installed
 demo: $(VENV)/installed-runtime
 	$(BIN)/civitals demo
 
-# `make test ARGS=--slow` adds the QEMU guest, other Pythons and the packaging checks.
+# `make test ARGS=--slow` adds the QEMU guest, PyTorch and JAX on a fake GPU, other Pythons and the packaging checks.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
@@ -23,6 +23,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/probe_cost.py
+	$(BIN)/python tests/benchmarks/allocator_cost.py
 	$(BIN)/python tests/benchmarks/agent_cost.py
 	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py
 

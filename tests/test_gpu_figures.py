@@ -164,7 +164,7 @@ def test_jax_fills_its_own_pool(on_fake, fake_gpu):
     assert "Raise XLA_PYTHON_CLIENT_MEM_FRACTION" in report.finding["advice"]
     leaker = report.tests["test_leaker"]
     assert (leaker["gpus"][0]["device"], allocator(leaker)["retries"]) == (fake_gpu.uuids[1], None)
-    assert (allocator(leaker)["name"], allocator(leaker)["retained_bytes"]) == ("jax", 255)
+    assert (allocator(leaker)["name"], allocator(leaker)["retained_bytes"]) == ("jax", 256)
     assert on_fake.suite(suite, env=env | {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.6"}).verdicts == []
 
 

@@ -25,26 +25,31 @@ def pytest_runtestloop(session):
         for index in range(start, start + {BLOCK}):
             session.config.hook.pytest_runtest_protocol(item=items[index], nextitem=items[index + 1])
         seconds.append((time.process_time() - before) / {BLOCK})
-        plugins.unregister(probe) if plugins.is_registered(probe) else plugins.register(probe)
+TOGGLE
     with open("seconds.json", "w") as file:
         json.dump(seconds, file)
     return True
 """
-SUITE = f"import pytest\n@pytest.mark.parametrize('n', range({BLOCK * BLOCKS + 1}))\ndef test_nothing(n): pass\n"
+SUITE = f"import pytest\n@pytest.mark.parametrize('n', range({BLOCK * BLOCKS + 1}))\ndef test_it(n): "
+TOGGLE = "        plugins.unregister(probe) if plugins.is_registered(probe) else plugins.register(probe)"
 
 
-def main():
+def added_and_base(python, toggle, preamble="", body="pass", env=None):
+    """Seconds a test. `toggle` is the code that switches what is measured off and on."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "conftest.py").write_text(CONFTEST)
-        Path(folder, "test_it.py").write_text(SUITE)
+        Path(folder, "conftest.py").write_text(preamble + CONFTEST.replace("TOGGLE", toggle))
+        Path(folder, "test_it.py").write_text(preamble + SUITE + body)
         ours = {"CIVITALS_DATA_DIR": folder, "CIVITALS_RUNTIME_DIR": folder, "CIVITALS_NO_DISCOVERY": "1"}
-        command = [sys.executable, "-m", "civitals.monitor", "run", "--", sys.executable, "-m", "pytest", "-q"]
-        env = os.environ | ours | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        command = [sys.executable, "-m", "civitals.monitor", "run", "--", python, "-m", "pytest", "-q"]
+        env = os.environ | (env or {}) | ours | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
         seconds = json.loads(Path(folder, "seconds.json").read_text())
     probed, bare = seconds[0::2], seconds[1::2]
-    added = statistics.median(one - other for one, other in zip(probed, bare, strict=True))
-    base = statistics.median(bare)
+    return statistics.median(one - other for one, other in zip(probed, bare, strict=True)), statistics.median(bare)
+
+
+def main():
+    added, base = added_and_base(sys.executable, TOGGLE)
     print(f"probe: {added * 1e3:.3f} ms of CPU a test, {added / GOAL_SECONDS:.2f} of the goal")
     print(f"       a trivial test takes {base * 1e3:.3f} ms without it, so {1 + added / base:.2f}x")
 
