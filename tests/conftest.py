@@ -13,6 +13,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: not item.path.name.startswith(("test_guest", "test_gpu_")))
     items.sort(key=lambda item: not item.path.name.startswith("test_guest"))  # the longest files start first
     for item in items:
         if item.get_closest_marker("gpu") and "gpu" not in config.getoption("markexpr"):

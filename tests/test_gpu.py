@@ -239,3 +239,22 @@ def test_amd_from_sysfs(fake_gpu, hog):
     assert [each.lost for each in amd.devices()] == [True, False]
     with pytest.raises(Unavailable, match="no AMD GPU"):
         Amd(classes / "nothing")
+
+
+def test_a_child_of_an_earlier_session_is_no_worker(civitals, fake_gpu):
+    suite = """
+def test_server():
+    server = subprocess.Popen(child("raw(0.6); print(flush=True); time.sleep(600)"), stdout=-1, stderr=-3)
+    server.stdout.readline()
+    time.sleep(0.6)
+def test_victim(): raw(0.4)
+"""
+    civitals.write("test_it.py", PROPS + suite)
+    report = civitals.run("sh", "-c", '"$@" -k server; "$@" -k victim', "-", *PYTEST).report
+    assert (report.verdicts, report.contributors) == ([("gpu_oom", "background", "test_victim")], ["test_server"])
+
+
+def test_a_command_that_runs_no_tests_ends_with_a_fault(civitals, fake_gpu):
+    fault = "ctypes.CDLL('libcuda.so.1').fake_gpu_illegal_access()"
+    civitals.write("train.py", PROPS + f"raw(0.1); time.sleep(0.6); {fault}; raw(0.1)")
+    assert civitals.run(PYTEST[0], "train.py").report.verdicts == [("gpu_fault", "context", None)]

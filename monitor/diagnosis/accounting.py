@@ -55,9 +55,9 @@ def job_holdings(
             holdings.append(
                 Holding("harness" if process in supervisors else UNEXPLAINED, "process", str(process), size)
             )
-        elif home is not worker:
+        elif home is not worker and not home.has_left(process, t):
             siblings[home] += size
-        elif home.runs_tests_in(process, victim):
+        elif home is worker and home.runs_tests_in(process, victim):
             own += size
         else:
             holdings.append(

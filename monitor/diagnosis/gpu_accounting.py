@@ -93,7 +93,7 @@ def _members(job: Job, worker: Worker | None, device: str, t: float, seen: Occup
         home = process.worker
         if home is None:
             yield Holding(UNEXPLAINED, "process", str(process), held or 0, process=process)
-        elif home is not worker:
+        elif home is not worker and not home.has_left(process, t):
             siblings[home] += held or 0
         elif not home.runs_tests_in(process, victim):
             yield span_holding(process.starter or home.harness, held or 0, victim, "background")._replace(

@@ -1,6 +1,6 @@
 """Gathers the findings of a step whose GPU failed it."""
 
-from civitals.monitor.diagnosis.gpu_faults import gpu_faults
+from civitals.monitor.diagnosis.gpu_faults import commands_fault, gpu_faults
 from civitals.monitor.diagnosis.gpu_oom import explain_gpu_oom
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count
@@ -35,4 +35,6 @@ def gpu_error_outside_tests(job: Job, step: Step) -> Finding | None:
     """A failed command whose last words are a GPU's, where no test accounts for the failure."""
     tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.attempts)
     error = step.ended.gpu_error if step.ended and step.status and not tests_failed else None
-    return explain_gpu_oom(job, None, error, step.ended.t) if step.ended and error and not error.fault else None
+    if step.ended is None or error is None:
+        return None
+    return commands_fault(job, error, step.ended.t) if error.fault else explain_gpu_oom(job, None, error, step.ended.t)

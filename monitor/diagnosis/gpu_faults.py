@@ -5,6 +5,7 @@ from typing import NamedTuple
 from civitals.monitor.diagnosis import wording
 from civitals.monitor.diagnosis.gpu_oom import describe_device
 from civitals.monitor.diagnosis.gpu_refusals import had_child
+from civitals.monitor.model.gpu_marks import GpuError
 from civitals.monitor.model.records import Xid
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import count
@@ -34,6 +35,7 @@ _FAULTS = {
     "launch_failure": "A kernel failed",
     "hardware": "The GPU reported an uncorrectable error",
 }
+_FIND_THE_KERNEL = "Find the kernel with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer."
 _SLACK = 1.0
 
 
@@ -159,11 +161,8 @@ def _poisoned(job: Job, worker: Worker, failures: list[Failed], xids: list[Xid])
     summary = _FAULTS[error.fault or "launch_failure"] + (
         ", after which every GPU call of that process fails." if own else " in a process of this test."
     )
-    advice = "Find the kernel with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer. Until it is fixed, skip this test."
-    finding = wording.unknown("gpu_fault", summary, advice, job, worker, t)
-    finding.cause = "xid" if error.fault == "hardware" else "context"
-    if error.fault == "hardware":
-        finding.advice = "Take this runner out of service, run the job elsewhere, and have the card checked."
+    advice = f"{_FIND_THE_KERNEL} Until it is fixed, skip this test."
+    finding = _with_cause(wording.unknown("gpu_fault", summary, advice, job, worker, t), error)
     recent = [each for each in xids if each.since <= t and _may_be_of(job, each, worker)]
     for xid in [each for each in recent if each.uuid][-1:] or recent[-1:]:
         finding.evidence.append(f"the driver reported {_describe(xid)}")
@@ -175,6 +174,21 @@ def _poisoned(job: Job, worker: Worker, failures: list[Failed], xids: list[Xid])
             finding.evidence.append(f"kernels run behind Python, so it may have been launched by {before.name}")
     if later := len({each.attempt.name for each in failures if each.attempt and each.attempt is not attempt}):
         finding.evidence.append(f"{count(later, 'later test')} failed the same way")
+    return finding
+
+
+def commands_fault(job: Job, error: GpuError, t: float) -> Finding | None:
+    if not (job.gpus.users or job.gpus.xids):
+        return None  # nothing shows that it was on a GPU at all
+    summary = f"{_FAULTS[error.fault or 'launch_failure']}, and the command ended with that error."
+    finding = wording.unknown("gpu_fault", summary, _FIND_THE_KERNEL, job, None, t)
+    return _with_cause(finding, error)
+
+
+def _with_cause(finding: Finding, error: GpuError) -> Finding:
+    finding.cause = "xid" if error.fault == "hardware" else "context"
+    if error.fault == "hardware":
+        finding.advice = "Take this runner out of service, run the job elsewhere, and have the card checked."
     return finding
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ _EARLYOOM = re.compile(r"sending SIG(?:TERM|KILL) to process (\d{1,10}) uid \d+ 
 _OOMD = re.compile(r"(?:Killed|Marked) (/.{0,1000}?)(?: for killing)? due to (memory pressure|memory used|swap used)")
 _OOMD_REASONS = {"memory pressure": "memory pressure", "memory used": "low swap", "swap used": "low swap"}
 _ENOUGH_BYTES = 1 << 16
+_RESTART_SECONDS = 30.0
 
 
 class _Entry(msgspec.Struct):
@@ -44,7 +46,7 @@ class SystemJournal:
 
     def __init__(self) -> None:
         self._follower: subprocess.Popen[bytes] | None = None
-        self._unfinished = b""
+        self._followed_since, self._unfinished = time.monotonic(), b""
 
     def read(self) -> list[JournalKill]:
         """The kills logged since the last call."""
@@ -56,6 +58,9 @@ class SystemJournal:
         except BlockingIOError:
             return []
         if not chunk:
+            if time.monotonic() > self._followed_since + _RESTART_SECONDS:
+                follower.stdout.close()
+                self._follower, self._followed_since, self._unfinished = None, time.monotonic(), b""
             raise Unavailable(f"journalctl ended with exit code {follower.wait()}")
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         return [kill for line in lines if (kill := parse(line))]

@@ -245,6 +245,10 @@ class Worker:
                 return owner
         return self.owner
 
+    def has_left(self, process: Process, t: float) -> bool:
+        """Whether that is a child which has outlasted its session."""
+        return process.starter is not None and self.exit is not None and self.exit.t <= t
+
     def runs_tests_in(self, process: Process, span: Span | None) -> bool:
         """Whether that is the process which the probe's readings describe."""
         return process is self.process or (isinstance(span, Attempt) and span.forked_pid == process.local_pid)

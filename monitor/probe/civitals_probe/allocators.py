@@ -6,6 +6,7 @@ import weakref
 from typing import Callable
 
 from .frameworks import Jax, Pool, Stats, Torch
+from .system import Real
 
 _MAX_TRACEBACKS = 64
 _MAX_FAILED_READS = 5  # a custom allocator has no statistics, and raising is slow
@@ -21,8 +22,9 @@ class _Watched:
 class Allocators:
     """For one process: what a parent had on a device is not its forked child's."""
 
-    def __init__(self, mark: Callable[..., None]) -> None:
-        self._mark = mark
+    def __init__(self, mark: Callable[..., None], hold: Callable[[str], None]) -> None:
+        """`hold` takes a line that can wait for the boundary's own mark."""
+        self._mark, self._hold = mark, hold
         self._awaited: list[Torch | Jax] = [Torch(), Jax()]
         self._watched: list[_Watched] = []
         self._moved = False  # since the last subtest
@@ -54,7 +56,9 @@ class Allocators:
         if watched.last is None:
             self._mark("pool", pool=watched.number, **watched.pool.describe())
         watched.last, self._moved = stats, True
-        self._mark("pool_stats", pool=watched.number, stats=[each and max(0, each) for each in stats])
+        figures = str(list(stats)).replace("None", "null").replace(" ", "")  # every GPU test pays for this
+        if "-" not in figures:
+            self._hold(f'{{"k":"pool_stats","t":{Real.now():.6f},"pool":{watched.number},"stats":{figures}}}\n')
 
     def end_subtest(self, name: Callable[[], str]) -> None:
         self.read()

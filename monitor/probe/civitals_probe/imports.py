@@ -41,13 +41,12 @@ class FirstImports:
 
 def _undisturbed(work: Callable[[], None]) -> None:
     """This runs inside the test, and what an alarm's handler raised here would be lost. One that is due waits."""
-    due, interval = Real.get_timer(ITIMER_REAL)
-    if 0 < due < _DUE_SOON:
-        due, interval = Real.set_timer(ITIMER_REAL, 0)
+    paused = 0 < Real.get_timer(ITIMER_REAL)[0] < _DUE_SOON
+    due, interval = Real.set_timer(ITIMER_REAL, 0) if paused else (0.0, 0.0)  # it may have fired just now
     try:
         work()
     except Exception:
         pass
     finally:
-        if 0 < due < _DUE_SOON:
+        if due or interval:
             Real.set_timer(ITIMER_REAL, max(due, _TIME_TO_LEAVE), interval)

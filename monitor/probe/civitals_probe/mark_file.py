@@ -21,10 +21,14 @@ class MarkFile:
         self._file = KeptFile(self.stem + ".marks", Real.APPEND, tag=57)
         os.fchmod(self._file.descriptor(), 0o644)  # for a daemon of another user; the folder above is private
 
+    def hold(self, line: str) -> None:
+        """Until the next write."""
+        if len(self._unwritten) < MAX_UNWRITTEN_BYTES:
+            self._unwritten += line.encode()
+
     def write(self, line: str) -> None:
+        self.hold(line)
         data = self._unwritten
-        if len(data) < MAX_UNWRITTEN_BYTES:
-            data += line.encode()
         try:
             descriptor = self._file.descriptor()
             self._until_next_reserve -= len(data)

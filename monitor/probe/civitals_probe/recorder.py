@@ -37,7 +37,7 @@ class Recorder:
         self._outcome = "passed"
         self._test = ""
         self._threads = Threads()
-        self.allocators = Allocators(self.mark)
+        self.allocators = Allocators(self.mark, self._file.hold)
         self._aside: str | None = None
         self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
@@ -69,7 +69,7 @@ class Recorder:
         self._file.forget_unwritten()
         self._gauges, self._last_test_ended = Gauges(self._may_reset_peak), 0.0
         if not self.silenced:
-            self._threads, self.allocators = Threads(), Allocators(self.mark)
+            self._threads, self.allocators = Threads(), Allocators(self.mark, self._file.hold)
             self.space.start_counting()
         libc.allow_tracing_by(self._tracer)
 

@@ -18,7 +18,7 @@ _MAX_FILES = 20_000
 class Space:
     def __init__(self) -> None:
         self._kinds: dict[str, str] = {}  # by mount point
-        self._folders: set[str] = set()
+        self._parent_folder = ""
         self._reported: list[os.statvfs_result] = []
         self._own_folder = self._own_mount = ""
         self._own = 0, 0
@@ -34,15 +34,15 @@ class Space:
 
     def watch(self, folder: str) -> str:
         """The mount point of its file system, or nothing if that isn't one to watch."""
-        mount = kind = ""
         try:
-            path = Real.locate(folder) + "/"
-            for line in os.fsdecode(read_file("/proc/self/mountinfo")).splitlines():
-                point = line.split(" ")[4].replace("\\040", " ")
-                if path.startswith(point.rstrip("/") + "/") and len(point) >= len(mount):
-                    mount, kind = point, line.partition(" - ")[2].partition(" ")[0]
+            lines = os.fsdecode(read_file("/proc/self/mountinfo")).splitlines()
+            kinds = {each.split(" ")[4].replace("\\040", " "): each.partition(" - ")[2].split(" ")[0] for each in lines}
+            mount = _mount_of(Real.absolute(folder), kinds)
+            if kinds.get(mount) in _LOCAL:  # following links on a network's file system may hang
+                mount = _mount_of(Real.locate(folder), kinds)
         except OSError:
             return ""
+        kind = kinds.get(mount, "")
         if kind in _LOCAL and len(self._kinds) < MAX_DISKS:
             self._kinds.setdefault(mount, "disk" if kind != "tmpfs" else "shm" if folder == SHM else "tmpfs")
         return mount if mount in self._kinds else ""
@@ -50,8 +50,8 @@ class Space:
     def give_folder(self, folder: str) -> None:
         """What appears in it is the running test's, whoever writes it."""
         parent = folder.rpartition("/")[0]
-        if parent not in self._folders:
-            self._folders, self._own_mount = {parent}, self.watch(folder)
+        if parent != self._parent_folder:
+            self._parent_folder, self._own_mount = parent, self.watch(folder)
         self._own_folder, self._own = folder, (0, 0)
 
     def end_test(self) -> None:
@@ -101,6 +101,10 @@ class Space:
             return None
         before, self._own = self._own, _measure(self._own_folder)
         return text(self._own_mount, 300), max(0, self._own[0] - before[0]), max(0, self._own[1] - before[1])
+
+
+def _mount_of(path: str, mounts: dict[str, str]) -> str:
+    return max((each for each in mounts if f"{path}/".startswith(each.rstrip("/") + "/")), key=len, default="")
 
 
 def _differ(readings: list[os.statvfs_result], earlier: list[os.statvfs_result]) -> bool:

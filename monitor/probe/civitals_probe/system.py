@@ -31,6 +31,7 @@ class Real:
     statvfs = staticmethod(os.statvfs)
     listdir = staticmethod(os.listdir)
     scandir: Any = staticmethod(os.scandir)
+    absolute: Any = staticmethod(os.path.abspath)
     locate: Any = staticmethod(os.path.realpath)
     get_timer = staticmethod(signal.getitimer)
     set_timer = staticmethod(signal.setitimer)
