@@ -1,6 +1,7 @@
 """The GPU sources over the fake driver, with programs that take their memory straight from it."""
 
 import ctypes.util
+import json
 import subprocess
 
 import pytest
@@ -9,7 +10,7 @@ from civitals.monitor.sources import Unavailable
 from civitals.monitor.sources.amd import Amd
 from civitals.monitor.sources.kernel_log import parse_xid
 from rigs import MIB, SCENARIOS, wait_for
-from rigs.product import PYTEST
+from rigs.product import COMMAND, PYTEST
 
 PROPS = f"""
 import os, subprocess, sys, time
@@ -182,7 +183,7 @@ def test_victim(): raw(0.3)
 
 def test_tests_too_quick_for_the_polls_are_not_accused(civitals, fake_gpu):
     suite = """
-def test_leaker(): raw(0.7)
+def test_leaker(): raw(0.82)
 def test_bystander(): time.sleep(1)
 def test_victim(): raw(0.3)
 """
@@ -258,3 +259,11 @@ def test_a_command_that_runs_no_tests_ends_with_a_fault(civitals, fake_gpu):
     fault = "ctypes.CDLL('libcuda.so.1').fake_gpu_illegal_access()"
     civitals.write("train.py", PROPS + f"raw(0.1); time.sleep(0.6); {fault}; raw(0.1)")
     assert civitals.run(PYTEST[0], "train.py").report.verdicts == [("gpu_fault", "context", None)]
+
+
+def test_a_step_has_its_own_peak(civitals, fake_gpu):
+    civitals.write("train.py", PROPS + "raw(0.25); time.sleep(0.6)")
+    inner = civitals.folder / "inner.json"
+    script = f"{PYTEST[0]} train.py; {COMMAND} run --json {inner} -- sleep 0.5"
+    assert civitals.run("sh", "-c", script).report["job"]["gpu_peak_bytes"] == 356 * MIB
+    assert json.loads(inner.read_text())["job"]["gpu_peak_bytes"] is None

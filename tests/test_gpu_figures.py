@@ -95,7 +95,9 @@ def test_figures_by_test_and_device(on_fake, fake_gpu):
     assert 500 * MIB <= tests["test_record"]["gpu_peak_bytes"] <= 600 * MIB
 
 
-def test_nothing_is_imported_or_initialised(on_fake):
+@pytest.mark.parametrize("backend", ["native", "cudaMallocAsync"])
+def test_nothing_is_imported_or_initialised(on_fake, backend):
+    on_fake.civitals.env["PYTORCH_CUDA_ALLOC_CONF"] = f"backend:{backend}"
     report = on_fake.suite("""
         import sys
         from unittest import mock
@@ -117,7 +119,7 @@ def test_nothing_is_imported_or_initialised(on_fake):
         def test_there_is_no_context():
             import torch
             assert not any(map(torch._C._cuda_hasPrimaryContext, range(2)))
-            torch.empty(1, device="cuda:1")
+            torch.cuda.set_device(1)
 
         def test_only_where_the_tests_made_one():
             import torch
@@ -170,7 +172,7 @@ def test_jax_fills_its_own_pool(on_fake, fake_gpu):
 
 def test_words_alone_are_no_gpu_oom(on_fake):
     report = on_fake.suite("""
-        import subprocess, sys, pytest, torch
+        import subprocess, sys, time, pytest, torch
         from unittest import mock
         from gpu_props import tensor
 
@@ -191,7 +193,9 @@ def test_words_alone_are_no_gpu_oom(on_fake):
             subprocess.run(["sh", "-c", f"echo '{line}' >&2; exit 1"], check=True)
 
         def test_a_mock_raises_one():
-            mock.Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory."))()
+            tensor(0.7)
+            time.sleep(0.6)
+            mock.Mock(side_effect=RuntimeError("CUDA error: out of memory"))()
     """)
     assert (report.verdicts, report.warnings) == ([], [("gpu_oom", "unknown", "test_a_mock_raises_one")])
 
@@ -209,6 +213,28 @@ def test_a_wrapped_error_in_a_subtest(on_fake):
     """)
     assert report.verdicts == [("gpu_oom", "test", "test_sizes")]
     assert "it failed in the subtest (size=1.5)" in report.finding["evidence"]
+
+
+def test_the_holder_is_freed_before_the_error_is_reported(on_fake):
+    report = on_fake.suite("""
+        import pytest, torch
+        from gpu_props import tensor
+        KEPT = []
+        def test_leaker(): KEPT.append(tensor(0.6))
+        def test_expects_another_error():
+            with pytest.raises(RuntimeError, match="shape"):
+                tensor(0.4)
+        def test_cleans_up():
+            try:
+                tensor(0.4)
+            finally:
+                KEPT.clear()
+    """)
+    assert (report.verdicts, report.contributors) == (
+        [("gpu_oom", "leak", "test_expects_another_error")],
+        ["test_leaker"],
+    )
+    assert "1 later test failed the same way" in report.finding["evidence"]
 
 
 def test_no_room_for_a_childs_context(on_fake):

@@ -44,7 +44,7 @@ def test_a_global_keeps_tensors_and_thirty_tests_fail(on_gpu):
 def test_a_traceback_keeps_tensors_but_only_until_it_is_collected(on_gpu):
     report = on_gpu.run("g4_traceback.py")
     assert report.verdicts == [
-        ("gpu_oom", "leak", "test_victim[0]"),
+        ("gpu_oom", "leak", "test_victim"),
         ("gpu_oom", "test", "test_greedy_once_that_is_collected"),
     ]
     assert report.finding["advice"].startswith("Fix g4_traceback.py::test_wrong_answer first")
@@ -130,7 +130,6 @@ def test_one_illegal_access_fails_every_later_test(on_gpu):
     report = on_gpu.run("g10_fault.py", recording="g10")
     assert (report.verdicts, report.warnings) == ([("gpu_fault", "context", "test_bad_index")], [])
     assert "250 later tests failed the same way" in report.finding["evidence"]
-    assert report.finding["advice"].endswith("skip this test.")
     assert on_gpu.is_cured("g10_fault.py", "--deselect", report.finding["victim"])
 
 
@@ -164,6 +163,20 @@ class TestOnlyAFakeCanShow:
         assert report.verdicts == [("gpu_fault", "device_lost", "test_running")]
         assert (report.contributors, report.finding["evidence"]) == ([], ["20 later tests failed too"])
         assert "Xid 79" in report.finding["summary"]
+
+    def test_a_fault_that_shows_only_in_the_next_test(self, on_fake):
+        report = on_fake.suite("""
+            import ctypes, time, torch
+            from gpu_props import tensor
+            def test_first(): tensor(0.1)
+            def test_launches():
+                time.sleep(1)
+                ctypes.CDLL("libcuda.so.1").fake_gpu_illegal_access()
+                time.sleep(1)
+            def test_synchronises(): torch.cuda.synchronize()
+        """)
+        assert report.verdicts == [("gpu_fault", "context", "test_synchronises")]
+        assert report.finding["advice"].endswith("skip test_it.py::test_launches.")
 
     @pytest.mark.parametrize("flag", ["host-pids", "zero-process-memory", "no-process-memory", "mig-0"])
     def test_workers_where_the_driver_withholds_or_renumbers(self, on_fake, fake_gpu, flag):

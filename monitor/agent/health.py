@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from civitals.monitor.sources import Unavailable
+from civitals.monitor.sources import describe_failure
 
 _Result = TypeVar("_Result")
 
@@ -15,10 +15,8 @@ class Health:
     def read(self, source: str, read: Callable[[], _Result]) -> _Result | None:
         try:
             result = read()
-        except Unavailable as reason:
-            self.problems[source] = str(reason)
         except Exception as error:
-            self.problems[source] = f"{type(error).__name__}: {error}"
+            self.problems[source] = describe_failure(error)
         else:
             self.problems[source] = None
             return result

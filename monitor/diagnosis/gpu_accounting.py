@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from civitals.monitor.diagnosis import gpu_advice
 from civitals.monitor.diagnosis.accounting import describe_worker
-from civitals.monitor.diagnosis.gpu_ledgers import beyond_pools, pool_ledger, pools_on
+from civitals.monitor.diagnosis.gpu_ledgers import beyond_pools, pool_ledger, pools_on, restore_what_was_freed_since
 from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, ledger_holdings, scaled_to, span_holding
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.gpus import Occupancy
@@ -25,6 +25,8 @@ def pool_holdings(
 ) -> list[Holding]:
     """A pool that has `refused` a request gave up all the cache that it could first."""
     ledger, victim, stats = pool_ledger(pool, t, "allocated"), worker.activity_at(t).span, pool.stats_at(t)
+    if refused:
+        restore_what_was_freed_since(pool, t, ledger, allocated)
     ledger.change(worker.requester(t), allocated - ledger.total, t)
     holdings = [gpu_advice.for_live(each, pool, worker) for each in ledger_holdings(ledger, victim)]
     unallocated = max(0, reserved - allocated)
@@ -52,7 +54,7 @@ def _shared_out(share: str, amount: int, weights: dict[Span, int], pool: Pool, t
         top = max(range(len(holdings)), key=lambda index: holdings[index].amount)
         holdings[top] = holdings[top]._replace(note=gpu_advice.subtest_note(pool, holdings[top].span, t, "reserved"))
     rest = amount - sum(each.amount for each in holdings)
-    return [*holdings, Holding(share, "harness", "the allocator's cache", rest, pool.moves[0].owner)]
+    return [*holdings, Holding(share, "harness", "the allocator's cache", rest, Span("harness", "", t))]
 
 
 def process_holdings(job: Job, worker: Worker, device: str, t: float, capacity: int, now: int | None) -> list[Holding]:

@@ -16,9 +16,13 @@ FOR_UNLISTED = "On the host, find what else uses this GPU (nvidia-smi or rocm-sm
 def subtest_note(pool: Pool, span: Span | None, t: float, measure: Literal["allocated", "reserved"]) -> str:
     grown: Counter[str] = Counter()
     for move in pool.between(span.start, min(t, span.end or t)) if span else ():
-        grown[move.subtest] += max(0, getattr(move.after, measure) - getattr(move.before, measure))
+        grown[move.subtest or ""] += max(0, getattr(move.after, measure) - getattr(move.before, measure))
     name, amount = next(iter(grown.most_common(1)), ("", 0))
-    return f"in {span.name}, the subtest ({name}) took {size(amount)}" if span and name and amount else ""
+    return (
+        f"in {span.name}, {size(amount)} was taken in or just before the subtest ({name})"
+        if span and name and amount
+        else ""
+    )
 
 
 def for_live(holding: Holding, pool: Pool, worker: Worker) -> Holding:
@@ -61,6 +65,8 @@ def for_cap(setter: Span | None, pool: Pool | None, victim: Span | None) -> str:
     call = "torch.cuda.set_per_process_memory_fraction"
     if setter is None:
         return f"Raise the cap: it comes from per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or from {call}()."
+    if setter.type == "harness":
+        return f"Raise the fraction given to {call}() outside any test: look in conftest.py and in imports."
     if setter.type == "test" and setter is not victim:
         return f"Make {setter.name} restore the cap that it lowers: call {call}(1.0) in its teardown."
     return f"Raise the fraction that {setter.name} gives to {call}()."

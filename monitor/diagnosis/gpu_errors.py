@@ -23,7 +23,7 @@ def _ooms(job: Job, worker: Worker, budget: int) -> list[Finding]:
     examined = max(2, min(_MAX_EXAMINED, budget // max(1, cost)))
     findings = []
     for mark in errors[:examined]:
-        if finding := explain_gpu_oom(job, worker, mark.error, mark.t):
+        if finding := explain_gpu_oom(job, worker, mark.error, min(mark.t, mark.raised_at or mark.t)):
             finding.evidence[:0] = [f"it failed in the subtest ({mark.subtest})"] if mark.subtest else []
             findings.append(finding)
     if findings and errors[examined:]:

@@ -161,15 +161,17 @@ def _poisoned(job: Job, worker: Worker, failures: list[Failed], xids: list[Xid])
     summary = _FAULTS[error.fault or "launch_failure"] + (
         ", after which every GPU call of that process fails." if own else " in a process of this test."
     )
-    advice = f"{_FIND_THE_KERNEL} Until it is fixed, skip this test."
-    finding = _with_cause(wording.unknown("gpu_fault", summary, advice, job, worker, t), error)
+    finding = _with_cause(wording.unknown("gpu_fault", summary, _FIND_THE_KERNEL, job, worker, t), error)
     recent = [each for each in xids if each.since <= t and _may_be_of(job, each, worker)]
     for xid in [each for each in recent if each.uuid][-1:] or recent[-1:]:
         finding.evidence.append(f"the driver reported {_describe(xid)}")
         running = {family(each.name) for each in worker.attempts_between(xid.since, min(t, xid.t))}
         if len(running) == 1 and (xid.pid or not _shared(job, xid, worker)):
             finding.contributors = [Contributor("test", running.pop(), None)]
-    if own and not finding.contributors and error.fault != "hardware":
+    if finding.contributors and error.fault != "hardware":
+        finding.advice += f" Until it is fixed, skip {finding.contributors[0].name}."
+    elif own and error.fault != "hardware":
+        finding.advice += " That also makes the right test fail: skip that one, and the rest will pass."
         for before in [each for each in worker.attempts_before(t)[-2:] if each is not attempt][-1:]:
             finding.evidence.append(f"kernels run behind Python, so it may have been launched by {before.name}")
     if later := len({each.attempt.name for each in failures if each.attempt and each.attempt is not attempt}):

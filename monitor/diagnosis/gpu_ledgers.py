@@ -1,5 +1,6 @@
 """Who holds what one worker has on a GPU: in its allocators, in their caches, and outside them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,22 @@ def pool_ledger(pool: Pool, t: float, measure: Literal["allocated", "reserved", 
     return ledger
 
 
+def restore_what_was_freed_since(pool: Pool, t: float, ledger: Ledger, allocated: int) -> None:
+    """An error says that more was `allocated` than the next reading shows. That need not all be the victim's."""
+    move = next((each for each in pool.until(t)[:-4:-1] if each.ooms), None)
+    missing = allocated - ledger.total
+    if move is None or missing < GPU_MEMORY.noise:
+        return
+    earlier = pool_ledger(pool, move.t - 1e-7, "allocated").held
+    lost = {span: held - ledger.held.get(span, 0) for span, held in earlier.items() if span is not move.owner}
+    lost = {span: amount for span, amount in lost.items() if amount > 0}
+    total = sum(lost.values())
+    certain = 0 if move.allocated is None else max(0, min(total, missing - (move.allocated - max(0, move.kept))))
+    for span, amount in lost.items():
+        ledger.change(span, amount * certain // total, t)
+    ledger.doubt(min(missing, total) - certain, [family(span.name) for span in lost])
+
+
 class Beyond(NamedTuple):
     """What a worker's process holds outside the allocators that can be read. Only the driver's polls show it."""
 
@@ -51,7 +68,7 @@ def beyond_pools(job: Job, worker: Worker, device: str, t: float, capacity: int,
     since = since if since < seen[0][0] else worker.header.t
     for first, last, amount in seen:
         change = amount - context - ledger.total
-        busy = _busy_between(worker, since, first)
+        busy = _busy_between(worker, since, first) if change else []
         if change < 0 or len({family(span.name) for span in busy}) == 1:
             ledger.change(busy[-1], change, first)
         elif change:
@@ -92,8 +109,10 @@ def steady_reserve(pools: list[Pool], level: Level) -> int | None:
 def _busy_between(worker: Worker, start: float, end: float) -> list[Span]:
     attempts = list(worker.attempts_between(start, end))
     if not attempts:
-        return [worker.owner_at(end)]
-    fixtures = [each for each in worker.fixtures.spans if each.overlaps(start, end)]
+        return [worker.activity_at(end).span or worker.harness]
+    spans = worker.fixtures.spans
+    first, last = (bisect_left(spans, each, key=lambda span: span.start) for each in (attempts[0].start, end))
+    fixtures = [each for each in spans[first:last] if each.overlaps(start, end)]
     if fixtures and fixtures[-1].start <= start and end <= (fixtures[-1].end or end):
         return [fixtures[-1]]
     return [*fixtures, *attempts]

@@ -15,7 +15,8 @@ from civitals.monitor.timeline.pools import Pool
 from civitals.monitor.timeline.spans import Span, family
 from civitals.monitor.timeline.worker import Worker
 
-_NEARLY_FULL = 0.7  # JAX's pool alone leaves a quarter
+_FULL = 0.9  # a warm cache must not vouch for a mock
+_MOSTLY_FULL = 0.7  # a child's last requests come after the last poll
 _ROUNDING = 0.005  # of a size in a message
 
 
@@ -32,7 +33,7 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
     held = sum(each.amount for each in holdings)
     request = _requested(refusal, error.requested or 0)
     leading = None
-    if cap and held + request.amount <= refusal.capacity:
+    if cap and held + max(1, request.amount) <= refusal.capacity:
         holdings, leading = [*holdings, cap._replace(amount=min(cap.amount, refusal.capacity - held))], "cap"
     split = Split([*holdings, request], refusal.capacity, max(1, request.amount), leading)
     who = "" if refusal.is_own or worker is None else " by a process of this test"
@@ -70,7 +71,8 @@ def _is_credible(job: Job, refusal: Refusal) -> bool:
     if not (elsewhere or (refusal.is_own and on_device)) or (refusal.is_own and error.library == "torch"):
         return False
     used = max(seen.used or 0, sum(each.stats_at(refusal.t).reserved for each in pools))
-    return bool(refusal.capacity) and used + (error.requested or 0) >= _NEARLY_FULL * (refusal.capacity or 0)
+    enough = _FULL if refusal.is_own and error.source == "raised" else _MOSTLY_FULL
+    return bool(refusal.capacity) and used + (error.requested or 0) >= enough * (refusal.capacity or 0)
 
 
 def _unproven(job: Job, refusal: Refusal) -> Finding | None:
@@ -80,6 +82,8 @@ def _unproven(job: Job, refusal: Refusal) -> Finding | None:
     advice = "Read the traceback in the test's output: the error may come from a mock."
     finding = wording.unknown("gpu_oom", summary, advice, job, refusal.worker, refusal.t)
     finding.severity = "warning"
+    if refusal.seen.used and refusal.capacity:
+        finding.evidence.append(f"{size(refusal.seen.used)} of {size(refusal.capacity)} was in use at the nearest poll")
     return finding
 
 

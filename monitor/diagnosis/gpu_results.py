@@ -1,13 +1,16 @@
 """An attempt's GPU figures, from its allocators' readings and the driver's polls."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from civitals.monitor.diagnosis.gpu_ledgers import steady_reserve
+from civitals.monitor.model.gpu_marks import PoolStats
 from civitals.monitor.model.report import AllocatorUse, GpuHolder, GpuSummary, GpuUse
-from civitals.monitor.timeline.gpus import Gpus
-from civitals.monitor.timeline.pools import Move, Pool
+from civitals.monitor.timeline.gpus import Gpus, Level
+from civitals.monitor.timeline.job import Job
+from civitals.monitor.timeline.pools import Move, Pool, kept_in
+from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Attempt
+from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
 
 
@@ -18,40 +21,47 @@ class GpuResults:
         self._gpus, self._worker = gpus, worker
         self._devices: dict[Pool, str] = {}
         self._contexts: dict[str, int] = {}
+        self._level: Level | None = None
+        self._held: dict[str, int] = {}
 
     def of(self, attempt: Attempt, end: float) -> tuple[int | None, tuple[GpuUse, ...]]:
         """The most that its processes held on all devices together, and each device's figures."""
-        pools = [each for each in self._worker.pools.during(attempt) if each.opened.t <= end]
+        pools = self._worker.pools.during(attempt)
         if not (pools or self._gpus.members):
             return None, ()
-        peaks: Counter[str] = Counter()
-        totals = [0]
-        for held in self._polled(attempt, end):
-            peaks |= held
-            totals.append(held.total())
+        total, peaks = self._polled(attempt, end)
         allocators: dict[str, list[AllocatorUse]] = {}
-        at_start, at_end, most = Counter[str](), Counter[str](), Counter[str]()
-        for pool in pools:
-            device, moves = self._device(pool), pool.between(attempt.start, end)
-            first, last = pool.stats_at(attempt.start).reserved, pool.stats_at(end).reserved
-            highest = max([first, *(move.reserved_peak for move in moves)])
-            context = 0 if device in allocators else self._context(device, pools)
-            at_start[device] += first + context * bool(first)
-            at_end[device] += last + context
-            most[device] = max(most[device], highest + self._context(device, pools))
-            allocators.setdefault(device, []).append(_allocator_use(pool, attempt, moves))
         # Polls miss a quick test, but the driver had at least what the allocators had.
-        peaks |= at_start | at_end | most
-        totals += [at_start.total(), at_end.total(), *peaks.values()]
-        uses = (GpuUse(each, peaks[each] or None, allocators.get(each, [])) for each in {**peaks, **allocators})
-        return max(totals) or None, tuple(uses)
+        at_end = 0
+        for pool in pools:
+            if pool.opened.t <= end:
+                device, first, moves = (
+                    self._device(pool),
+                    pool.stats_at(attempt.start),
+                    pool.between(attempt.start, end),
+                )
+                use, context = _allocator_use(pool, attempt, first, moves), self._context(device, pools)
+                others = allocators.setdefault(device, [])
+                at_end += use.reserved_bytes + (0 if others else context)
+                others.append(use)
+                most = max(
+                    sum([each.reserved_bytes for each in others]),
+                    first.reserved,
+                    *[each.reserved_peak for each in moves],
+                )
+                peaks[device] = max(peaks.get(device, 0), most + context)
+        uses = [GpuUse(device, peak or None, allocators.get(device, [])) for device, peak in peaks.items()]
+        return max(total, at_end, *peaks.values()) or None, tuple(uses)
 
-    def _polled(self, attempt: Attempt, end: float) -> Iterator[Counter[str]]:
+    def _polled(self, attempt: Attempt, end: float) -> tuple[int, dict[str, int]]:
+        total, peaks = 0, dict[str, int]()
         for level in self._gpus.between(attempt.start, end):
-            held: Counter[str] = Counter()
-            for device, seen in level.devices.items():
-                held[device] = sum(amount or 0 for each, amount in seen.members.items() if each.worker is self._worker)
-            yield +held
+            if level is not self._level:  # quick tests share one
+                self._level, self._held = level, held_by(level, lambda process: process.worker is self._worker)
+            total = max(total, sum(self._held.values()))
+            for device, held in self._held.items():
+                peaks[device] = max(held, peaks.get(device, 0))
+        return total, peaks
 
     def _device(self, pool: Pool) -> str:
         if pool not in self._devices:
@@ -74,14 +84,16 @@ class GpuResults:
         return self._contexts[device]
 
 
-def _allocator_use(pool: Pool, attempt: Attempt, moves: list[Move]) -> AllocatorUse:
-    first = pool.stats_at(attempt.start)
-    last = moves[-1].after if moves else first
-    lowest = max([first.allocated, *(move.lowest_peak for move in moves)])
-    bounds = [first.allocated, *(move.highest_peak for move in moves)]
-    highest = None if None in bounds or attempt.last is None else max(each or 0 for each in bounds)
-    heaviest = max((move for move in moves if move.subtest), key=lambda move: move.lowest_peak, default=None)
-    kept = pool.kept_by(attempt)
+def _allocator_use(pool: Pool, attempt: Attempt, first: PoolStats, moves: list[Move]) -> AllocatorUse:
+    last, lowest, retries, ooms, heaviest = first, first.allocated, 0, 0, None
+    highest = first.allocated if attempt.last else None
+    for move in moves:
+        last, lowest = move.after, max(lowest, move.lowest_peak)
+        highest = None if highest is None or move.highest_peak is None else max(highest, move.highest_peak)
+        retries, ooms = retries + move.retries, ooms + move.ooms
+        if move.subtest and (heaviest is None or move.lowest_peak > heaviest.lowest_peak):
+            heaviest = move
+    kept = kept_in(moves, attempt)
     return AllocatorUse(
         name=pool.opened.library,
         allocated_bytes=last.allocated,
@@ -90,9 +102,28 @@ def _allocator_use(pool: Pool, attempt: Attempt, moves: list[Move]) -> Allocator
         peak_bound=None if highest == lowest else "lower" if highest is None else "upper",
         growth_bytes=max(kept, lowest - first.allocated),
         retained_bytes=kept if attempt.last else None,
-        retries=None if last.retries is None else sum(move.retries for move in moves),
-        ooms=None if last.ooms is None else sum(move.ooms for move in moves),
+        retries=None if last.retries is None else retries,
+        ooms=None if last.ooms is None else ooms,
         heaviest_subtest=heaviest.subtest if heaviest else None,
+    )
+
+
+def held_by(level: Level, wanted: Callable[[Process], bool]) -> dict[str, int]:
+    """By device."""
+    return {
+        device: total
+        for device, seen in level.devices.items()
+        if (total := sum(held or 0 for process, held in seen.members.items() if wanted(process)))
+    }
+
+
+def polled_peak(job: Job, step: Step) -> int | None:
+    if step is job.first_step:
+        return job.gpus.peak
+    levels = job.gpus.between(step.started.t, step.ended.t if step.ended else job.now)
+    return (
+        max((sum(held_by(each, lambda process: job.is_in(process, step)).values()) for each in levels), default=0)
+        or None
     )
 
 

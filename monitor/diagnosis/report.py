@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 
 from civitals.monitor.diagnosis.early_warnings import early_warnings
 from civitals.monitor.diagnosis.findings import findings_of, ranked
-from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries
+from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries, polled_peak
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.stops import stop_of
@@ -40,7 +40,9 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     summary = summarise(job, step, findings)
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
-    summary.gpu_peak_bytes = max(filter(None, (job.gpus.peak, *(test.gpu_peak_bytes for test in tests))), default=None)
+    summary.gpu_peak_bytes = max(
+        filter(None, (summary.gpu_peak_bytes, *(test.gpu_peak_bytes for test in tests))), default=None
+    )
     failed = any(each.severity == "error" for each in findings)
     if step.started.probe and not workers and step.ended and (job.saw_python or failed):
         notes.append(_NO_TEST_NAMES)
@@ -67,7 +69,7 @@ def summarise(job: Job, step: Step, findings: list[Finding]) -> JobSummary:
         cpu_seconds=None if step.cpu_seconds is None else round(step.cpu_seconds, 2),
         peak_memory_bytes=step.peak_memory,
         memory_limit_bytes=job.memory_limit,
-        gpu_peak_bytes=job.gpus.peak,
+        gpu_peak_bytes=polled_peak(job, step),
         steps=[StepSummary(each.started.name, each.exit_code) for each in job.steps.values() if step in each.lineage()],
         runner=identity.runner,
         repository=identity.repository,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from civitals.monitor.model.fields import Amount, BaseMark, Text
+from civitals.monitor.model.fields import Amount, BaseMark, Seconds, Text
 
 PoolNumber = Annotated[int, Meta(ge=0, lt=64)]
 Fault = Literal["illegal_access", "assertion", "launch_failure", "hardware"]
@@ -80,6 +80,7 @@ class TracebackFreed(BaseMark, tag="traceback_freed"):
 class GpuFailed(BaseMark, tag="gpu_error"):
     error: GpuError
     subtest: Text = ""
+    raised_at: Seconds | None = None  # the first reading after it
 
 
 GpuMark = PoolOpened | PoolMoved | SubtestEnded | TracebackFreed | GpuFailed

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from civitals.monitor.model.readings import GpuPoll, GpuReading
 from civitals.monitor.model.records import Xid
-from civitals.monitor.sources import Unavailable
+from civitals.monitor.sources import Unavailable, describe_failure
 
 POLL_INTERVAL = 0.25  # faster polling can stall the workload on a driver-wide lock
 _RETRY_INTERVAL = 10.0
@@ -51,8 +51,8 @@ class GpuSource:
     def _poll(self) -> None:
         try:
             driver = self._connect()
-        except Unavailable as reason:
-            self._problem = str(reason)
+        except Exception as error:
+            self._problem = describe_failure(error)
             return
         events_since = time.monotonic()
         while True:
@@ -64,7 +64,7 @@ class GpuSource:
                 self._latest, events_since = GpuPoll(round(since, 6), round(t, 6), devices), t
                 self._problem = None if devices else f"no {self._vendor} GPU"
             except Exception as error:
-                self._problem = str(error) if isinstance(error, Unavailable) else f"{type(error).__name__}: {error}"
+                self._problem = describe_failure(error)
             self._asked_at = None
             self._wanted.clear()
             time.sleep(POLL_INTERVAL if self._latest.devices else _RETRY_INTERVAL)

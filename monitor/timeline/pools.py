@@ -32,7 +32,8 @@ class Move:
     ooms: int = 0
     released: tuple[Attempt, ...] = ()  # failed tests whose variables went meanwhile
     inherited: int = 0  # how much of theirs that freed, at most
-    subtest: str = ""
+    allocated: int | None = None  # all in all, however much was freed too
+    subtest: str | None = None  # the one that ended next
 
     @property
     def kept(self) -> int:
@@ -47,6 +48,7 @@ class Pool:
     retries: int = 0
     ooms: int = 0
     _peak_gets_reset: bool = False
+    _times: list[float] = field(default_factory=list)
 
     def add(self, since: float, t: float, owner: Span, after: PoolStats, released: tuple[Attempt, ...]) -> None:
         before, since = (self.moves[-1].after, max(since, self.moves[-1].t)) if self.moves else (EMPTY, since)
@@ -57,15 +59,17 @@ class Pool:
         if released:
             freed = _rise(before.total_freed, after.total_freed) if counted else before.allocated - after.allocated
             move.inherited = max(0, min(freed, before.allocated, sum(map(self.kept_by, released))))
-        self._bound_peak(move, _rise(before.total_allocated, after.total_allocated) if counted else None)
+        move.allocated = _rise(before.total_allocated, after.total_allocated) if counted else None
+        self._bound_peak(move)
         new_record = after.peak_reserved if after.peak_reserved != before.peak_reserved else 0
         move.reserved_peak = max(before.reserved, after.reserved, new_record, move.lowest_peak)
         self.retries, self.ooms = self.retries + move.retries, self.ooms + move.ooms
         self.moves.append(move)
+        self._times.append(t)
 
-    def _bound_peak(self, move: Move, allocated: int | None) -> None:
+    def _bound_peak(self, move: Move) -> None:
         """Resetting the allocator's own peak would change what tests read, so it is exact only at a new record."""
-        before, after = move.before, move.after
+        before, after, allocated = move.before, move.after, move.allocated
         average = (allocated or 0) // max(1, _rise(before.allocations, after.allocations))
         self._peak_gets_reset |= (
             after.peak_allocated < max(before.peak_allocated, average) or after.peak_reserved < before.peak_reserved
@@ -81,7 +85,7 @@ class Pool:
 
     def kept_by(self, attempt: Attempt) -> int:
         moves = self.between(attempt.start, attempt.end or float("inf"))
-        return max(0, sum(move.kept for move in moves if move.owner is attempt))
+        return kept_in(moves, attempt)
 
     def until(self, t: float) -> list[Move]:
         return self.moves[: self._count_at(t)]
@@ -98,7 +102,11 @@ class Pool:
         return self.moves[count - 1].after if count else EMPTY
 
     def _count_at(self, t: float) -> int:
-        return bisect_right(self.moves, t, key=lambda move: move.t)
+        return bisect_right(self._times, t)
+
+
+def kept_in(moves: list[Move], attempt: Attempt) -> int:
+    return max(0, sum([move.kept for move in moves if move.owner is attempt]))
 
 
 def _rise(before: int | None, after: int | None) -> int:
@@ -155,7 +163,7 @@ class Pools:
             case gpu_marks.SubtestEnded() if attempt:
                 for each in self.during(attempt):
                     for move in reversed(each.moves):
-                        if move.subtest or move.t < (attempt.call_at or attempt.start):
+                        if move.subtest is not None or move.t < (attempt.call_at or attempt.start):
                             break
                         move.subtest = mark.name
             case gpu_marks.GpuFailed() if len(self.errors) < _MAX_ERRORS:

@@ -28,6 +28,7 @@ class Allocators:
         self._awaited: list[Torch | Jax] = [Torch(), Jax()]
         self._watched: list[_Watched] = []
         self._moved = False  # since the last subtest
+        self._busy = False  # since the last exception: a skipped test has no tensors
         self._tracebacks: list[tuple[weakref.ref[object], str]] = []
 
     def read(self) -> None:
@@ -55,7 +56,7 @@ class Allocators:
             return
         if watched.last is None:
             self._mark("pool", pool=watched.number, **watched.pool.describe())
-        watched.last, self._moved = stats, True
+        watched.last, self._moved, self._busy = stats, True, True
         figures = str(list(stats)).replace("None", "null").replace(" ", "")  # every GPU test pays for this
         if "-" not in figures:
             self._hold(f'{{"k":"pool_stats","t":{Real.now():.6f},"pool":{watched.number},"stats":{figures}}}\n')
@@ -69,5 +70,6 @@ class Allocators:
     def watch_traceback(self, holder: object, test: str) -> None:
         """A failed test's tensors stay until `holder` goes. If the next test's own replace them, no figure moves."""
         self.read()  # this may be the test that initialised one
-        if len(self._tracebacks) < _MAX_TRACEBACKS and self._watched:
-            self._tracebacks.append((weakref.ref(holder), test))
+        if self._busy:
+            self._tracebacks = [*self._tracebacks[1 - _MAX_TRACEBACKS :], (weakref.ref(holder), test)]
+            self._busy = False

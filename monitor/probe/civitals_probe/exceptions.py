@@ -71,6 +71,9 @@ def shortage(failure: BaseException) -> tuple[str, bool, str] | None:
 def gpu_error(failure: BaseException, output: str) -> dict[str, object] | None:
     """The fields of a `model.gpu_marks.GpuError`. The innermost cause is the one that the GPU library raised."""
     errors = list(_chain(failure))[::-1]
+    handled = errors[0].__context__
+    if handled is not None and (not isinstance(errors[0], AssertionError) or str(handled)[:60] in str(errors[0])):
+        errors.insert(0, handled)  # re-raised without `from`, or not what `pytest.raises` was to match
     for error in (each for each in errors if "cmd" not in vars(each)):  # a failed child's names only its arguments
         found = gpu_messages.parse(str(error)[:_GPU_WORDS])
         if found:

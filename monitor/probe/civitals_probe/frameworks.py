@@ -64,7 +64,9 @@ class _TorchPool:
         self._module, self._backend, self._index = module, backend, index
         self._stats = core.get(f"_{backend}_memoryStats") or core["_accelerator_getDeviceStats"]
         self._has_context = core.get(f"_{backend}_hasPrimaryContext")
-        self._fraction = core.get(f"_{backend}_getMemoryFraction")
+        # cudaMallocAsync would create a context to answer that.
+        is_native = core.get(f"_{backend}_getAllocatorBackend", lambda: "native")() == "native"
+        self._fraction = core.get(f"_{backend}_getMemoryFraction") if is_native else None
         self._current = core.get(f"_{backend}_getDevice")
         version = str(_names_in("torch.version").get("__version__", "0.0")).split(".")[:2]
         self._cap_is_free = backend == "cuda" and tuple(map(int, version)) >= _CAP_IS_FREE_TO_READ

@@ -132,8 +132,8 @@ class SessionHooks:
     @_safely
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
-        if call.excinfo and call.when == "call":
-            self._recorder.note_traceback(call.excinfo)
+        if call.excinfo:
+            self._recorder.note_exception(call.excinfo)
         if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
             self._reporters = self._reporters or reporters(item.config.hook)
             self._recorder.begin_aside("report", self._reporters)

@@ -36,6 +36,7 @@ class Recorder:
         self._limits = NO_LIMITS
         self._outcome = "passed"
         self._test = ""
+        self._raised_at: float | None = None
         self._threads = Threads()
         self.allocators = Allocators(self.mark, self._file.hold)
         self._aside: str | None = None
@@ -124,7 +125,7 @@ class Recorder:
 
     def end_test(self, captured: int = 0) -> None:
         if self.in_test:
-            self.in_test, self._aside = False, None
+            self.in_test, self._aside, self._raised_at = False, None, None
             self._mark_if("space", self.space.change(test_is_over=True))
             self._last_reading = reading = self._read()
             self._last_test_ended = now = Real.now()
@@ -155,15 +156,17 @@ class Recorder:
         if self._outcome != "failed":
             self._outcome = outcome
 
-    def note_traceback(self, holder: object) -> None:
+    def note_exception(self, holder: object) -> None:
+        """Before pytest builds its report, which often sets off a collection of what filled the GPU."""
         self.allocators.watch_traceback(holder, self._test)
+        self._raised_at = round(Real.now(), 6)
 
     def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
         """`output` is what the test and its children wrote to stderr."""
         on_gpu = exceptions.gpu_error(error, output)
         if on_gpu is not None:
             self.allocators.read()
-            self.mark("gpu_error", error=on_gpu, subtest=subtest)
+            self.mark("gpu_error", error=on_gpu, subtest=subtest, raised_at=self._raised_at if self.in_test else None)
         refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
             self.measured_mark("refused", **refusal, limit=address_space_limit())
