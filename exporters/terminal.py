@@ -113,10 +113,11 @@ def _finding(finding: Finding) -> list[str]:
         ("" if each.amount is None else amount(each.amount), f"{each.type} {each.name}")
         for each in finding.contributors[:_MAX_CONTRIBUTORS_SHOWN]
     ]
+    blank = all(each.amount is None for each in finding.contributors)
     least = MIB / 2 if finding.unit == "bytes" else 1
     shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= least]
     for label, values in (
-        ("contributors", _columns(contributors)),
+        ("contributors", [line.removeprefix("  ") if blank else line for line in _columns(contributors)]),
         ("shares", [", ".join(shares)] if finding.unit in _AMOUNTS and len(shares) > 1 else []),
         ("evidence", finding.evidence),
         ("stack", (finding.stack or "").split("\n") if finding.stack else []),
@@ -141,18 +142,8 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
         return []
     gpu = any(test.gpu_peak_bytes for test in tests)
     allocator = any(each.allocators for test in tests for each in test.gpus)
-    rows = [
-        (
-            "growth",
-            "retained",
-            "peak",
-            *["GPU growth", "GPU retained"] * allocator,
-            *["GPU peak"] * gpu,
-            "time",
-            "CPU",
-            title,
-        )
-    ]
+    host = ["RAM " * gpu + each for each in ("growth", "retained", "peak")]
+    rows = [(*host, *["GPU growth", "GPU retained"] * allocator, *["GPU peak"] * gpu, "time", "CPU", title)]
     for test in tests:
         bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
         rows.append(

@@ -16,6 +16,7 @@ PROPS = f"""
 import os, subprocess, sys, time
 sys.path.insert(0, {str(SCENARIOS)!r})
 from gpu_props import *
+from subprocess import DEVNULL, PIPE
 
 def wait_for_go():
     open("waiting", "w").close()
@@ -245,10 +246,10 @@ def test_amd_from_sysfs(fake_gpu, hog):
 def test_a_child_of_an_earlier_session_is_no_worker(civitals, fake_gpu):
     suite = """
 def test_server():
-    server = subprocess.Popen(child("raw(0.6); print(flush=True); time.sleep(600)"), stdout=-1, stderr=-3)
+    server = subprocess.Popen(child("raw(0.75); print(flush=True); time.sleep(600)"), stdout=PIPE, stderr=DEVNULL)
     server.stdout.readline()
     time.sleep(0.6)
-def test_victim(): raw(0.4)
+def test_victim(): raw(0.01); time.sleep(0.6); raw(0.4)
 """
     civitals.write("test_it.py", PROPS + suite)
     report = civitals.run("sh", "-c", '"$@" -k server; "$@" -k victim', "-", *PYTEST).report
@@ -267,3 +268,12 @@ def test_a_step_has_its_own_peak(civitals, fake_gpu):
     script = f"{PYTEST[0]} train.py; {COMMAND} run --json {inner} -- sleep 0.5"
     assert civitals.run("sh", "-c", script).report["job"]["gpu_peak_bytes"] == 356 * MIB
     assert json.loads(inner.read_text())["job"]["gpu_peak_bytes"] is None
+
+
+def test_a_job_that_is_still_running_is_no_leftover(civitals, fake_gpu):
+    civitals.daemon()
+    start_waiting(civitals, PROPS + "def test_it(): raw(0.8); wait_for_go()")
+    civitals.write("test_other.py", PROPS + "def test_victim(): time.sleep(1.5); raw(0.3)")
+    report = civitals.run(*PYTEST, "test_other.py").report
+    assert report.verdicts == [("gpu_oom", "neighbour", "test_victim")]
+    assert report.finding["advice"].startswith("Run one such job at a time")

@@ -163,7 +163,7 @@ def test_jax_fills_its_own_pool(on_fake, fake_gpu):
     report = on_fake.suite(suite, env=env)
     assert report.verdicts == [("gpu_oom", "cap", "test_victim")]
     assert "test_leaker" in report.finding["summary"]
-    assert "Raise XLA_PYTHON_CLIENT_MEM_FRACTION" in report.finding["advice"]
+    assert "raise XLA_PYTHON_CLIENT_MEM_FRACTION" in report.finding["advice"]
     leaker = report.tests["test_leaker"]
     assert (leaker["gpus"][0]["device"], allocator(leaker)["retries"]) == (fake_gpu.uuids[1], None)
     assert (allocator(leaker)["name"], allocator(leaker)["retained_bytes"]) == ("jax", 256)
@@ -247,11 +247,59 @@ def test_no_room_for_a_childs_context(on_fake):
     assert (report.verdicts, report.contributors) == ([("gpu_oom", "cache", "test_victim")], ["test_fills_the_cache"])
 
 
-def test_a_command_that_runs_no_tests(on_fake):
-    code = "import torch; kept = [torch.empty(150 << 20, device='cuda') for _ in range(2)]"
-    report = on_fake.civitals.run(on_fake.python, "-c", code).report
-    assert report.verdicts == [("gpu_oom", "test", None)]
-    assert report.finding["shares"]["test"] == 1300 * MIB
+def test_a_command_with_two_ranks_and_no_tests(on_fake):
+    script = """
+        import os, time, torch
+        if not os.fork():
+            kept = torch.empty(150 << 20, device="cuda")
+            open("ready", "w").close()
+            while os.getppid() == int(open("parent").read()):
+                time.sleep(0.05)
+            os._exit(0)
+        while not os.path.exists("ready"):
+            time.sleep(0.05)
+        time.sleep(0.3)
+        torch.empty(150 << 20, device="cuda")
+    """
+    on_fake.civitals.write("train.py", script)
+    report = on_fake.civitals.run("sh", "-c", f"echo $$ > parent; exec {on_fake.python} train.py").report
+    assert (report.verdicts, report.finding["shares"]["test"]) == ([("gpu_oom", "test", None)], 1400 * MIB)
+
+
+def test_garbage_in_cycles_is_the_earlier_tests(on_fake):
+    report = on_fake.suite("""
+        import gc, torch
+        from gpu_props import tensor
+        class Trainer:
+            def __init__(self): self.weights, self.me = tensor(0.6), self
+        def test_trains(): gc.collect(); Trainer()
+        def test_victim():
+            try:
+                tensor(0.4)
+            finally:
+                gc.collect()
+    """)
+    assert (report.verdicts, report.contributors) == ([("gpu_oom", "leak", "test_victim")], ["test_trains"])
+
+
+def test_a_class_that_keeps_its_model_and_a_test_that_skips_for_it(on_fake):
+    suite = """
+        import unittest, pytest, torch
+        from gpu_props import tensor
+        class TestModel(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls): cls.model = tensor(0.6)
+            def test_it(self): pass
+        def test_skips():
+            try:
+                tensor(0.4)
+            except torch.OutOfMemoryError:
+                pytest.skip("too little memory")
+    """
+    report = on_fake.suite(suite)
+    assert (report.verdicts, report.warnings) == ([], [("gpu_oom", "fixture", "test_skips")])
+    report = on_fake.suite(suite, "-k", "not skips")
+    assert (report.warnings, report.contributors) == ([("leak", "gpu_memory", None)], ["TestModel.setUpClass"])
 
 
 def test_warnings_of_a_leak_and_of_a_spike_near_the_limit(on_fake):

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.probe.civitals_probe.exceptions import gpu_error
 from civitals.monitor.probe.civitals_probe.gpu_messages import parse
 from civitals.monitor.readers.last_words import last_words
 from rigs import MIB
@@ -77,3 +78,11 @@ def test_a_damaged_message_gives_nothing_or_a_valid_mark():
 def test_a_gpus_error_is_not_the_hosts():
     assert last_words(f"torch.OutOfMemoryError: {OOM}.\n".encode()) is None
     assert last_words(b"MemoryError\n") == "out_of_memory"
+
+
+@pytest.mark.parametrize(("raiser", "source"), [("numba.cuda.driver", "native"), ("test_mocks", "raised")])
+def test_a_librarys_own_raise_is_as_good_as_native_code(raiser, source):
+    kind = type("CudaAPIError", (Exception,), {"__module__": "numba.cuda.errors"})
+    with pytest.raises(kind) as caught:
+        exec("raise kind('cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY')", {"__name__": raiser, "kind": kind})
+    assert gpu_error(caught.value, "")["source"] == source

@@ -99,11 +99,11 @@ def check_leftover(bench, recording):
     assert (first.warnings, first.contributors) == ([("leak", "gpu_memory", None)], ["test_starts_a_server"])
     report = bench.run("g7_leftover.py::test_victim", recording=recording)
     assert report.verdicts == [("gpu_oom", "neighbour", "test_victim")]
-    culprit = report.finding["contributors"][0]
-    assert culprit["type"] == "job"
-    assert culprit["name"].endswith(f"({first['job']['id']}), started by g7_leftover.py::test_starts_a_server")
+    assert report.finding["contributors"][0]["type"] == "job"
+    assert report.contributors == ["test_starts_a_server)"]
+    assert any(f"in job {first['job']['id']}, which had ended" in line for line in report.finding["evidence"])
     (holder,) = [each for gpu in report["gpus"] for each in gpu["held_at_start"] if each["job_id"]]
-    assert report.finding["advice"].startswith(f"End pid {holder['pid']} ")
+    assert report.finding["advice"].startswith(f"End pid {holder['pid']}, ")
     return holder["pid"]
 
 
@@ -163,6 +163,38 @@ class TestOnlyAFakeCanShow:
         assert report.verdicts == [("gpu_fault", "device_lost", "test_running")]
         assert (report.contributors, report.finding["evidence"]) == ([], ["20 later tests failed too"])
         assert "Xid 79" in report.finding["summary"]
+
+    def test_another_workers_idle_cache(self, on_fake):
+        suite = """
+            import os, time, torch
+            from gpu_props import FIXED, tensor
+
+            def wait_for(name):
+                while not os.path.exists(name + str(FIXED)):
+                    time.sleep(0.05)
+
+            class TestOneWorker:
+                def test_large(self):
+                    tensor(0.7)
+                    if FIXED:
+                        torch.cuda.empty_cache()
+                def test_small(self):
+                    tensor(0.02)
+                    open("cached" + str(FIXED), "w").close()
+                    wait_for("tried")
+
+            class TestTheOther:
+                def test_victim(self):
+                    wait_for("cached")
+                    try:
+                        tensor(0.3)
+                    finally:
+                        open("tried" + str(FIXED), "w").close()
+        """
+        report = on_fake.suite(suite, "-n", "2", "--dist", "loadscope")
+        assert report.verdicts == [("gpu_oom", "cache", "TestTheOther::test_victim")]
+        assert "empty_cache() after test_it.py::TestOneWorker::test_large" in report.finding["advice"]
+        assert on_fake.suite(suite, "-n", "2", "--dist", "loadscope", env=FIXED)["job"]["status"] == "passed"
 
     def test_a_fault_that_shows_only_in_the_next_test(self, on_fake):
         report = on_fake.suite("""

@@ -29,7 +29,6 @@ from civitals.monitor.sources.kernel_log import KernelLog
 from civitals.monitor.sources.process_tree import ProcessTable
 from civitals.monitor.sources.system_journal import SystemJournal
 from civitals.monitor.store.catalog import Catalog
-from civitals.monitor.store.gpu_users import GpuUsers
 
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
@@ -136,7 +135,7 @@ class Agent:
             raise UserError("that job is being recorded already")
         started = records.JobStarted(begin.t, begin.job_id, begin.identity, begin.unix_time)
         journal = Journal(self.catalog.path(begin.job_id), started, peer.uid)
-        tenancy = Tenancy(journal.job, peer.uid, GpuUsers(self.catalog.data_dir))
+        tenancy = Tenancy(journal.job, peer.uid, self.catalog)
         watched = self._jobs[begin.job_id] = WatchedJob(journal, peer.uid, self._read_environments, tenancy)
         self._board.add(watched.job, time.monotonic())
         return watched

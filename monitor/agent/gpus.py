@@ -13,6 +13,7 @@ from civitals.monitor.sources.amd import Amd
 from civitals.monitor.sources.gpu_polling import GpuSource
 from civitals.monitor.sources.nvidia import Nvidia
 from civitals.monitor.sources.process import read_stat
+from civitals.monitor.store.catalog import Catalog
 from civitals.monitor.store.gpu_users import GpuUsers
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.processes import Process
@@ -54,18 +55,19 @@ class MachineGpus:
 class Tenancy:
     """For one job: describes the other processes on the GPUs, and leaves word of its own."""
 
-    def __init__(self, job: Job, owner: int, users: GpuUsers) -> None:
-        self._job, self._owner, self._users = job, owner, users
+    def __init__(self, job: Job, owner: int, catalog: Catalog) -> None:
+        self._job, self._owner, self._catalog = job, owner, catalog
+        self._users = GpuUsers(catalog.data_dir)
         self._announced: dict[Process, str | None] = {}
 
-    def update(self, poll: GpuPoll) -> Iterator[records.GpuTenant]:
+    def update(self, poll: GpuPoll, thorough: bool) -> Iterator[records.GpuTenant]:
         job = self._job
         for pid in {pid for device in poll.devices for pid in device.processes or ()}:
             if process := job.live.get(pid):
                 self._announce(process)
-            elif pid not in job.gpus.members:
-                known = job.gpus.tenants.get(pid)
-                if not (known and known.origin) and (tenant := self._describe(pid)) and tenant != known:
+            elif pid not in job.processes and (thorough or pid not in job.gpus.tenants):
+                tenant = self._describe(pid)
+                if tenant and tenant != job.gpus.tenants.get(pid):
                     yield tenant
         for process in [each for each in self._announced if each.gone_at is not None]:
             self._users.forget(process.pid, process.start_tick)
@@ -83,4 +85,5 @@ class Tenancy:
         if stat is None:
             return None  # it has just ended, or the pid is of another namespace
         origin = self._users.origin_of(pid, stat.start_tick, self._owner)
-        return records.GpuTenant(pid, stat.name, round(stat.started), origin)
+        running = origin is not None and self._catalog.is_being_recorded(origin.job_id)
+        return records.GpuTenant(pid, stat.name, round(stat.started, 1), origin, running)

@@ -130,7 +130,7 @@ class WatchedJob:
         in_order: list[records.Record] = [*self._seen, *earlier, *machine.events, sample, *later]
         for record in in_order:
             add(record)
-        for tenant in self._tenancy.update(poll) if poll and (sample.gpus or thorough) else ():
+        for tenant in self._tenancy.update(poll, thorough) if poll and (sample.gpus or thorough) else ():
             add(tenant)
         for worker in departed:
             if worker and worker.process and worker.process.gone_at and worker.step in self._steps:

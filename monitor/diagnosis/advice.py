@@ -27,7 +27,8 @@ def advice(scene: Scene) -> str:
         share in ("harness", "cap") or (share == "test" and fits_alone)
     )
     both &= other != "test"
-    return " ".join(_about(scene, each) for each in ([other, share] if other and both else [share]))
+    last = _about(scene, share)
+    return f"{_about(scene, other)} Or {last[0].lower()}{last[1:]}" if other and both else last
 
 
 def _about(scene: Scene, share: str) -> str:
@@ -42,7 +43,9 @@ def _about(scene: Scene, share: str) -> str:
         case _ if top.remedy:
             return top.remedy
         case "test":
-            room = resource.show(max(0, (split.limit or split.total) - split.total + split.shares["test"]))
+            room = resource.show(
+                max(0, (scene.capacity or split.limit or split.total) - split.total + split.shares["test"])
+            )
             who = "this test" if scene.worker else "it"
             return f"Bring {who} well under the {room} that it had, or {_raise(resource)}."
         case "leak" if top.in_files:
@@ -116,6 +119,11 @@ def _about_workers(scene: Scene) -> str:
     rest, limit = split.total - own - sum(siblings.values()), split.limit or split.total
     sizes = {**siblings, scene.worker: own} if scene.worker else siblings
     needs = sorted((max(now, _peak(worker, scene)) for worker, now in sizes.items()), reverse=True)
+    if scene.resource is GPU_MEMORY and len(needs) > 2 and not any(_went_on_to_pass(each, scene.t) for each in sizes):
+        return (
+            f"{count(len(needs), 'worker')} need more than the {show(limit)} there is, and none of their tests got to "
+            "its peak. Run with -n 1, and size the workers by the heaviest tests of that run."
+        )
     fit = min(len(needs) - 1, sum(rest + total <= limit for total in accumulate(needs)))
     need = f"need {'at least ' * (scene.resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
     if show(rest + sum(needs)) == show(limit):
@@ -128,8 +136,15 @@ def _about_workers(scene: Scene) -> str:
     )
 
 
+def _went_on_to_pass(worker: Worker | None, t: float) -> bool:
+    return worker is not None and getattr(worker.activity_at(t).span, "outcome", "") == "passed"
+
+
 def _peak(worker: Worker, scene: Scene) -> int:
     if scene.resource is GPU_MEMORY:
-        return scene.job.gpus.peaks.get(worker.process, 0) if worker.process else 0
+        # A worker that ran another case of the same test shows where this one was heading.
+        test = family(worker.activity_at(scene.t).victim or "")
+        alike = (each for each in scene.job.workers if family(each.activity_at(scene.t).victim or "") == test)
+        return max((scene.job.gpus.peaks.get(each.process, 0) for each in alike if each.process), default=0)
     attempts = worker.attempts_before(scene.t) if scene.resource is MEMORY else []
     return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)

@@ -26,6 +26,8 @@ def _continues(later: Finding, first: Finding) -> bool:
         return (later.cause, later.victim) == (first.cause, first.victim)
     if [each.name for each in later.contributors[:1]] == [each.name for each in first.contributors[:1]]:
         return True
+    if later.cause == first.cause == "parallelism":  # each victim names the others
+        return True
     # Two large shares can trade places from one victim to the next.
     theirs, ours = (
         next(iter(each.shares)) if by_resource or each.cause == "unknown" else each.cause for each in (later, first)

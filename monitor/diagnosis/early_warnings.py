@@ -21,7 +21,7 @@ def early_warnings(job: Job, scope: Step, findings: list[Finding], silencer: Sil
     }
     if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
         short.add("memory")
-    if any(each.kind == "gpu_oom" and each.severity == "error" for each in findings):
+    if any(each.kind == "gpu_oom" and (each.severity == "error" or each.shares) for each in findings):
         short.add("gpu_memory")
     warnings = near_test_time_limits(job, scope, silencer)
     if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short

@@ -53,7 +53,8 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
         excused = outcome in ("passed", "skipped") and could_be_deliberate
         if excused or (outcome not in ("failed", "unfinished") and step.status == 0):
             finding.severity = "warning"
-            finding.evidence.append("the test passed all the same" if excused else "the step passed all the same")
+            passed = f"the {'test' if excused else 'step'} passed all the same"
+            finding.evidence.append("the test was then skipped" if excused and outcome == "skipped" else passed)
         return finding
 
     findings = []

@@ -31,16 +31,20 @@ def pool_holdings(
     holdings = [gpu_advice.for_live(each, pool, worker) for each in ledger_holdings(ledger, victim)]
     unallocated = max(0, reserved - allocated)
     pinned = unallocated if refused else min(unallocated, stats.pinned or 0)
-    growers = {span: held - ledger.held.get(span, 0) for span, held in pool_ledger(pool, t, "reserved").held.items()}
-    cache = _shared_out("cache", unallocated - pinned, growers, pool, t)
-    if pool.opened.library == "jax":  # its pool is taken whole, by whichever test comes first
-        cache = [Holding("cache", "harness", "JAX's memory pool", unallocated - pinned, worker.harness)]
+    cache = _cache(pool, t, unallocated - pinned, ledger.held)
     fragments = _shared_out("fragmentation", pinned, pool_ledger(pool, t, "pinned").held, pool, t)
     return [
         *holdings,
         *(each._replace(remedy=gpu_advice.for_cache(each, pool, victim)) for each in cache),
         *(each._replace(remedy=gpu_advice.for_fragmentation(each, pool)) for each in fragments),
     ]
+
+
+def _cache(pool: Pool, t: float, amount: int, live: dict[Span, int]) -> list[Holding]:
+    if pool.opened.library == "jax":  # its pool is taken whole, by whichever test comes first
+        return [Holding("cache", "harness", "JAX's memory pool", amount, Span("harness", "", t))]
+    growers = {span: held - live.get(span, 0) for span, held in pool_ledger(pool, t, "reserved").held.items()}
+    return _shared_out("cache", amount, growers, pool, t)
 
 
 def _shared_out(share: str, amount: int, weights: dict[Span, int], pool: Pool, t: float) -> list[Holding]:
@@ -105,11 +109,23 @@ def _members(job: Job, worker: Worker | None, device: str, t: float, seen: Occup
         if not (sibling.attempts or sibling.collections):
             yield Holding("harness", "process", f"the controlling pytest, {sibling.name}", held)
             continue
-        stats = [pool.stats_at(t) for pool in pools_on(job, sibling, device, t)]
-        cached = sum(each.reserved - each.allocated for each in stats)
-        note = f"before its current test, {size(cached)} of what {sibling.name} held was only cached"
-        name = describe_worker(sibling, t)
-        yield Holding("parallelism", "worker", name, held, worker=sibling, note=note * (cached > held / 2))
+        idle = scaled_to(
+            held, [each for pool in pools_on(job, sibling, device, t) for each in _idle_cache(sibling, pool, t)]
+        )
+        yield from idle
+        yield Holding("parallelism", "worker", describe_worker(sibling, t), held - _total(idle), worker=sibling)
+
+
+def _idle_cache(sibling: Worker, pool: Pool, t: float) -> list[Holding]:
+    """What another worker kept cached throughout the test that it was running, and could have given back."""
+    stats, move = pool.stats_at(t), pool.next_after(t)
+    move = move if move and move.since <= t else None
+    most = move.highest_peak if move else stats.allocated
+    if most is None or (sibling.balance.read_at < t and not sibling.exit) or (move and move.retries):
+        return []
+    reserved = min(stats.reserved, move.after.reserved) if move else stats.reserved
+    cache = _cache(pool, t, max(0, reserved - most - (stats.pinned or 0)), pool_ledger(pool, t, "allocated").held)
+    return [each._replace(remedy=gpu_advice.for_cache(each, pool, None, True), span=None) for each in cache]
 
 
 def _neighbours(job: Job, device: str, t: float, seen: Occupancy) -> Iterator[Holding]:
@@ -121,9 +137,9 @@ def _neighbours(job: Job, device: str, t: float, seen: Occupancy) -> Iterator[Ho
             age = job.started.t - tenant.started
             note = f"{name} started {duration(abs(age))} {'before' if age > 0 else 'after'} this job"
             if origin:
-                name += f" of job {origin.job_name} ({origin.job_id})"
-                name += f", started by {origin.starter}" if origin.starter else ""
-            remedy = gpu_advice.for_neighbour(pid, origin)
+                note += f", in job {origin.job_id}, which {'was running too' if tenant.job_is_running else 'had ended'}"
+                name = f"{origin.job_name} ({origin.starter})" if origin.starter else origin.job_name
+            remedy = gpu_advice.for_neighbour(pid, tenant)
             yield Holding("neighbour", "job" if origin else "process", name, held or 0, note=note, remedy=remedy)
         elif before and pid in before.others:
             name = f"pid {pid} of the host"

@@ -1,16 +1,25 @@
-"""Remedies that depend on which allocator, setting or process holds a GPU's memory."""
+"""Words and remedies that depend on which device, allocator, setting or process is concerned."""
 
 from collections import Counter
 from typing import Literal
 
 from civitals.monitor.diagnosis.shares import Holding
-from civitals.monitor.model.records import Origin
+from civitals.monitor.model.records import GpuTenant
 from civitals.monitor.model.units import size
+from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.pools import Pool
 from civitals.monitor.timeline.spans import Span
 from civitals.monitor.timeline.worker import Worker
 
 FOR_UNLISTED = "On the host, find what else uses this GPU (nvidia-smi or rocm-smi), and end it or use another device."
+
+
+def describe_device(job: Job, device: str | None, capacity: int | None, index: int | None = None) -> str:
+    """`index` is the number by which the failing process knew it."""
+    card, several = job.gpus.cards.get(device or ""), len(job.gpus.cards) > 1
+    facts = [card.name if card else "", size(capacity) if capacity else "", card.uuid[:12] if card and several else ""]
+    name = f"GPU {index}" if several and index is not None else "A GPU" if several else "The GPU"
+    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
 
 
 def subtest_note(pool: Pool, span: Span | None, t: float, measure: Literal["allocated", "reserved"]) -> str:
@@ -37,13 +46,14 @@ def for_live(holding: Holding, pool: Pool, worker: Worker) -> Holding:
     )
 
 
-def for_cache(holding: Holding, pool: Pool, victim: Span | None) -> str:
+def for_cache(holding: Holding, pool: Pool, victim: Span | None, in_sibling: bool = False) -> str:
     if pool.opened.library == "jax":
         return (
             "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION: "
             "JAX takes 75% of the GPU when it is first used, and never gives memory back."
         )
     when = "once this test has freed its large tensors" if holding.span is victim else "at the start of this test"
+    when = f"after {holding.name}, or in every test's teardown" if in_sibling else when
     return (
         f"Call torch.{pool.opened.backend}.empty_cache() {when}: "
         "PyTorch keeps freed memory for itself, where no other process or library can get at it."
@@ -72,6 +82,13 @@ def for_cap(setter: Span | None, pool: Pool | None, victim: Span | None) -> str:
     return f"Raise the fraction that {setter.name} gives to {call}()."
 
 
-def for_neighbour(pid: int, origin: Origin | None) -> str:
-    end = f"End pid {pid} if it is a leftover, or give each job a GPU of its own with CUDA_VISIBLE_DEVICES."
-    return f"{end} Make {origin.starter} stop what it starts." if origin and origin.starter else end
+def for_neighbour(pid: int, tenant: GpuTenant | None) -> str:
+    apart = "give each job a GPU of its own with CUDA_VISIBLE_DEVICES"
+    origin = tenant.origin if tenant else None
+    if tenant is None or origin is None:
+        return f"End pid {pid} if it is a leftover, or {apart}."
+    if tenant.job_is_running:
+        return f"Run one such job at a time, or {apart}."
+    return f"End pid {pid}, which that job left behind." + (
+        f" Make {origin.starter} stop what it starts." * bool(origin.starter)
+    )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from civitals.monitor.diagnosis import wording
-from civitals.monitor.diagnosis.gpu_oom import describe_device
+from civitals.monitor.diagnosis.gpu_advice import describe_device
 from civitals.monitor.diagnosis.gpu_refusals import had_child
 from civitals.monitor.model.gpu_marks import GpuError
 from civitals.monitor.model.records import Xid

@@ -2,6 +2,7 @@
 
 from civitals.monitor.diagnosis import gpu_advice, wording
 from civitals.monitor.diagnosis.gpu_accounting import other_holdings, pool_holdings, process_holdings
+from civitals.monitor.diagnosis.gpu_advice import describe_device
 from civitals.monitor.diagnosis.gpu_ledgers import pools_on
 from civitals.monitor.diagnosis.gpu_refusals import Refusal, had_child, is_total_of, place
 from civitals.monitor.diagnosis.resources import GPU_MEMORY
@@ -9,7 +10,7 @@ from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, Split, scaled_to, span_holding
 from civitals.monitor.model.gpu_marks import GpuError
 from civitals.monitor.model.report import Finding
-from civitals.monitor.model.units import MIB, size
+from civitals.monitor.model.units import MIB, count, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.pools import Pool
 from civitals.monitor.timeline.spans import Span, family
@@ -31,26 +32,30 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
         return wording.unknown("gpu_oom", summary, advice, job, worker, t)
     holdings, cap = _holdings(job, refusal, refusal.capacity), _cap(refusal, refusal.capacity)
     held = sum(each.amount for each in holdings)
-    request = _requested(refusal, error.requested or 0)
+    request = _requested(job, refusal, error.requested or 0)
     leading = None
     if cap and held + max(1, request.amount) <= refusal.capacity:
         holdings, leading = [*holdings, cap._replace(amount=min(cap.amount, refusal.capacity - held))], "cap"
     split = Split([*holdings, request], refusal.capacity, max(1, request.amount), leading)
-    who = "" if refusal.is_own or worker is None else " by a process of this test"
-    what = f"{describe_device(job, refusal.device, refusal.capacity)} refused {_request(error)}{who}."
+    who = "" if refusal.is_own or worker is None else " from a child of this test"
+    what = f"{describe_device(job, refusal.device, refusal.capacity, error.index)} refused {_request(error)}{who}."
     finding = wording.finding("gpu_oom", what, Scene(job, worker, t, GPU_MEMORY, split))
     finding.evidence[:0] = _figures(refusal)
+    if finding.cause == "parallelism" and (idle := _idle_devices(job, t)):
+        finding.advice += f" {count(idle, 'other GPU')} stood idle: CUDA_VISIBLE_DEVICES can give a worker its own."
     if cap and not leading:
         finding.evidence.append(f"a cap allowed it only {size(refusal.capacity - cap.amount)}")
         finding.advice += f" {cap.remedy}"
     return finding
 
 
-def describe_device(job: Job, device: str | None, capacity: int | None) -> str:
-    card = job.gpus.cards.get(device or "")
-    facts = [card.name if card else "", size(capacity) if capacity else ""]
-    name = device[:12] if card and device and len(job.gpus.cards) > 1 else "The GPU"
-    return f"{name} ({', '.join(filter(None, facts))})" if any(facts) else name
+def _idle_devices(job: Job, t: float) -> int:
+    levels = job.gpus.around(t, t)[:1]
+    return sum(
+        each.used is not None and not (each.members or each.others)
+        for level in levels
+        for each in level.devices.values()
+    )
 
 
 def _request(error: GpuError) -> str:
@@ -92,10 +97,11 @@ def _holdings(job: Job, refusal: Refusal, capacity: int) -> list[Holding]:
     holdings = _workers_own(job, refusal, worker, capacity) if worker else []
     if not refusal.is_own:
         span = worker.activity_at(t).span if worker else None
-        polled = {each: held for each, held in seen.members.items() if not error.own and each.starter is span}
-        seen = seen._replace(members={each: held for each, held in seen.members.items() if each not in polled})
-        child = error.own or max(sum(filter(None, polled.values())), error.reserved or error.allocated or 0)
-        holdings.append(_requested(refusal, child))
+        children = {each: held for each, held in seen.members.items() if worker is None or each.starter is span}
+        seen = seen._replace(members={each: held for each, held in seen.members.items() if each not in children})
+        listed = sum(filter(None, children.values()))  # with the failing one, unless that has given its own figure
+        theirs = error.own + listed if error.own else max(listed, error.reserved or error.allocated or 0)
+        holdings.append(_requested(job, refusal, theirs))
     own = sum(each.amount for each in holdings)
     exact = error.free is not None
     room = max(0, (seen.used or 0) - own) if exact else max(0, capacity - own)
@@ -141,10 +147,10 @@ def _unrounded(in_message: int | None, marked: int) -> int:
     return marked if in_message is None or abs(in_message - marked) <= max(MIB, _ROUNDING * marked) else in_message
 
 
-def _requested(refusal: Refusal, amount: int) -> Holding:
+def _requested(job: Job, refusal: Refusal, amount: int) -> Holding:
     worker, t = refusal.worker, refusal.t
     if worker is None:
-        return Holding("test", "process", "the command", amount)
+        return Holding("test", "job", job.started.identity.name, amount)
     return span_holding(worker.requester(t), amount, worker.activity_at(t).span)
 
 

@@ -38,7 +38,7 @@ def place(job: Job, worker: Worker | None, error: GpuError, t: float) -> Refusal
     seen = _best_fit([each for uuid, each in polled if uuid == device], error)
     known = (each.opened.capacity for each in pools if job.gpus.device_of(each.opened) == device)
     capacity = next(filter(None, (*known, error.total, seen.capacity)), None)
-    return Refusal(error, t, worker, is_own, pool, device, capacity, _corrected(job, seen, error, worker, t))
+    return Refusal(error, t, worker, is_own, pool, device, capacity, _corrected(job, seen, error))
 
 
 def had_child(job: Job, span: object) -> bool:
@@ -92,7 +92,7 @@ def _best_fit(polls: list[Occupancy], error: GpuError) -> Occupancy:
     return max(reversed(polls), key=lambda each: each.used or sum(filter(None, each.members.values())), default=_NOBODY)
 
 
-def _corrected(job: Job, seen: Occupancy, error: GpuError, worker: Worker | None, t: float) -> Occupancy:
+def _corrected(job: Job, seen: Occupancy, error: GpuError) -> Occupancy:
     """PyTorch's message lists the other processes at that moment, under its own namespace's pids or the host's."""
     used = error.total - error.free if error.total and error.free is not None else seen.used
     if error.own is None and not error.processes:
@@ -100,8 +100,6 @@ def _corrected(job: Job, seen: Occupancy, error: GpuError, worker: Worker | None
     by_pid: dict[int, Process] = dict(job.processes)
     if error.own is not None:
         by_pid = {each.local_pid: each for each in by_pid.values()}
-    if worker is None:
-        by_pid = {pid: each for pid, each in by_pid.items() if each.gone_at is None}
     members = {by_pid[pid]: held or None for pid, held in error.processes if pid in by_pid}
     others = seen.others | {pid: held or None for pid, held in error.processes if pid not in by_pid}
     return Occupancy(seen.capacity, used, members, others)

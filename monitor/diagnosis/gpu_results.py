@@ -71,12 +71,13 @@ class GpuResults:
     def _context(self, device: str, pools: list[Pool]) -> int:
         """The least that the process was seen to hold beyond its pools."""
         if device not in self._contexts:
+            known_until = float("inf") if self._worker.exit else self._worker.balance.read_at
             on_device, process, amounts = (
                 [each for each in pools if self._device(each) == device],
                 self._worker.process,
                 [],
             )
-            for level in self._gpus.between(self._worker.header.t, float("inf"))[:1000] if process else ():
+            for level in self._gpus.between(self._worker.header.t, known_until)[:1000] if process else ():
                 held = level.devices[device].members.get(process) if process and device in level.devices else None
                 if held and (reserved := steady_reserve(on_device, level)) is not None and held > reserved:
                     amounts.append(held - reserved)
@@ -145,5 +146,7 @@ def gpu_summaries(gpus: Gpus) -> list[GpuSummary]:
                 )
             )
         used = None if seen.used is None else max(0, seen.used - sum(filter(None, seen.members.values())))
-        summaries.append(GpuSummary(device, gpus.cards[device].name, seen.capacity, used, holders))
+        summaries.append(
+            GpuSummary(device, gpus.cards[device].name, gpus.cards[device].pci, seen.capacity, used, holders)
+        )
     return summaries

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from civitals.monitor.diagnosis import wording
 from civitals.monitor.diagnosis.gpu_accounting import other_holdings, pool_holdings, process_holdings
+from civitals.monitor.diagnosis.gpu_advice import describe_device
 from civitals.monitor.diagnosis.gpu_ledgers import pools_on
-from civitals.monitor.diagnosis.gpu_oom import describe_device
 from civitals.monitor.diagnosis.resources import GPU_MEMORY
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import Split, span_holding
@@ -50,7 +50,7 @@ def retries(job: Job, step: Step, silencer: Silencer) -> list[Finding]:
     summary = (
         "An allocation succeeded only after PyTorch had emptied its cache and tried again"
         + (f"; {size(cached)} was cached when the test began." if cached else ".")
-        + " That stalls the GPU, and with a little less room it is an OOM."
+        + " That stalls the GPU, and another process or library in need of the room would have failed."
     )
     advice = f"Call torch.{pool.opened.backend}.empty_cache() between its large allocations and those before them"
     advice += "." if pool.opened.expandable else ", or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
@@ -60,8 +60,7 @@ def retries(job: Job, step: Step, silencer: Silencer) -> list[Finding]:
         (span_holding(each.owner, each.retries, None)._replace(share="retries") for each, _, _ in flushes), None
     )
     finding.contributors = split.contributors("retries")
-    if len(flushes) > 1:
-        finding.evidence.append(f"the allocator retried {count(split.total, 'time')} in this step")
+    finding.evidence.append(f"the allocator retried {count(split.total, 'time')} in this step")
     return [finding]
 
 
@@ -86,7 +85,9 @@ def near_gpu_limit(job: Job, step: Step) -> list[Finding]:
         part = split.total / moment.capacity
         what = f"{describe_device(job, moment.device, moment.capacity)} was {part:.0%} full."
         kind, cause = ("allocator_pressure", split.leading) if in_cache else ("near_limit", "gpu_memory")
-        finding = wording.finding(kind, what, Scene(job, moment.worker, moment.t, GPU_MEMORY, split), cause)
+        finding = wording.finding(
+            kind, what, Scene(job, moment.worker, moment.t, GPU_MEMORY, split, moment.capacity), cause
+        )
         finding.severity = "warning"
         found.append((part, finding))
     return [max(found, key=lambda each: each[0])[1]] if found else []

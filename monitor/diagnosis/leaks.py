@@ -31,7 +31,7 @@ class _Rule(NamedTuple):
 
 
 _MEMORY = _Rule("memory", resources.MEMORY, 64 * MIB, allowance=32 << 10)  # pytest keeps each test's reports
-_GPU_MEMORY = _Rule("gpu_memory", resources.GPU_MEMORY, 64 * MIB, 1024 * MIB)
+_GPU_MEMORY = _Rule("gpu_memory", resources.GPU_MEMORY, 64 * MIB)
 _DESCRIPTORS = _Rule("descriptors", resources.DESCRIPTORS, 32, 200)
 _THREADS = _Rule("threads", resources.THREADS, 8)
 _PROCESSES = _Rule("processes", resources.PROCESSES, 1, 1)
@@ -61,15 +61,22 @@ def leaks_in(job: Job, step: Step, silencer: Silencer) -> list[Finding]:
             held = {
                 span: each
                 for span, each in held.items()
-                if _answers_for_it(span) and not silencer.covers("leak", rule.cause, span.name)
+                if _answers_for_it(span, rule) and not silencer.covers("leak", rule.cause, span.name)
             }
             if found := _leaked(rule, held, attempts):
                 leaked.setdefault(rule.cause, (rule, {}))[1].update(found)
     return [_finding(job, rule, held) for rule, held in leaked.values()]
 
 
-def _answers_for_it(span: Span) -> bool:
+def _answers_for_it(span: Span, rule: _Rule) -> bool:
     """A failed test's traceback keeps its variables, and its clean-up may not have run."""
+    if span.type == "fixture":  # such as a setUpClass with no tearDownClass
+        return (
+            rule.cause == "gpu_memory"
+            and span.scope in ("class", "module")
+            and span.released is not None
+            and not span.failed
+        )
     return span.type == "test" and (not isinstance(span, Attempt) or span.outcome == "passed")
 
 
@@ -99,14 +106,13 @@ def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tu
 
 
 def _gpu_memory(workers: list[Worker]) -> tuple[_Rule, Held]:
-    """Libraries keep little on a GPU to warm up, so a large amount counts from one test too."""
+    """A tenth of a device counts from one test too: meant or not, every later test has to do without it."""
     held: Counter[Span] = Counter()
     for worker in workers:
         for pool in worker.pools.lasting:
             held.update(pool_ledger(pool, worker.last_mark_at, "allocated").held)
     capacity = min(filter(None, (pool.opened.capacity for each in workers for pool in each.pools.lasting)), default=0)
-    rule = _within(_GPU_MEMORY, capacity)
-    return rule._replace(at_once=min(filter(None, (rule.at_once, int(_PART_OF_A_LIMIT * capacity))))), held
+    return _within(_GPU_MEMORY, capacity)._replace(at_once=int(_PART_OF_A_LIMIT * capacity) or None), held
 
 
 def _threads_that_grew_once(worker: Worker) -> list[Span]:
@@ -162,18 +168,26 @@ def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
     """The summary and the advice."""
     top, total = split.holders("leak")[0], rule.resource.show(split.total)
     amount = rule.resource.show(top.amount or 0)
+    behind = "on the GPU" if rule.resource is resources.GPU_MEMORY else "behind"
     stayed = "still running after pytest had gone" if rule is _PROCESSES else "still there at the end of the session"
-    if (top.amount or 0) < _DOMINANT * split.total:
+    if (top.amount or 0) < _DOMINANT * split.total and top.type != "fixture":
         files = {span.name.partition("::")[0] for span in held}
         where = f" in {files.pop()}" if len(files) == 1 else ""
-        return f"{count(len(held), 'test')}{where} left {total} behind between them, {stayed}.", SPREAD
+        return f"{count(len(held), 'test')}{where} left {total} {behind} between them, {stayed}.", SPREAD
     if (span := split.largest_of("leak").span) and span.in_background:
         return f"A thread that {top.name} left running took {amount}.", f"Make {top.name} stop its threads."
+    if span and span.type == "fixture":
+        summary = f"Fixture {top.name} left {amount} {behind} after its scope had ended."
+        summary += f" Others bring that to {total}." if total != amount else ""
+        return summary, f"Give `{top.name}` a teardown that releases what it set up."
     cases = sum(family(span.name) == top.name for span in held)
-    summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} behind, {stayed}."
+    summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} {behind}, {stayed}."
     if total != amount:
         summary += f" Other tests bring that to {total}."
-    return summary, rule.resource.remedy.format(amount=amount, holder=top.name)
+    remedy = rule.resource.remedy.format(amount=amount, holder=top.name)
+    if rule.cause == "gpu_memory" and cases == 1:
+        remedy += " If it is kept on purpose, make it a session fixture."
+    return summary, remedy
 
 
 def _finding(job: Job, rule: _Rule, held: Held) -> Finding:

@@ -32,7 +32,7 @@ def near_memory_limit(job: Job, step: Step) -> list[Finding]:
     scene, limit, whose = max(scenes, key=lambda each: each[0].split.total / each[1])
     used = scene.split.total
     what = f"{scene.resource.name.capitalize()} reached {size(used)}, {used / limit:.0%} of {whose}."
-    finding = wording.finding("near_limit", what, scene, "memory")
+    finding = wording.finding("near_limit", what, scene._replace(capacity=limit), "memory")
     finding.severity = "warning"
     return [finding]
 

@@ -14,6 +14,7 @@ class Scene(NamedTuple):
     t: float
     resource: Resource
     split: Split
+    capacity: int | None = None  # where the split is of less than that
 
     @property
     def activity(self) -> Activity:

@@ -73,7 +73,7 @@ def _holds(scene: Scene, share: str) -> str:
     split, show = scene.split, scene.resource.show
     amount, holders = show(split.shares[share]), split.contributors(share)
     first = holders[0] if holders else None
-    name = "" if first is None else f"fixture {first.name}" if first.type == "fixture" else first.name
+    name = "" if first is None else f"{first.type} {first.name}" if first.type in ("fixture", "job") else first.name
     part = show(first.amount or 0) if first else ""
     whose = f"{'from' if share in ('leak', 'background', 'cache') else 'in'} {name}"
     most = "" if not name else f", all {whose}" if part == amount else f", {part} of that {whose}"
@@ -96,7 +96,8 @@ def _holds(scene: Scene, share: str) -> str:
         case "parallelism":
             return f"other workers held {amount}{most}"
         case "neighbour":
-            return f"{name} held {amount}" if part == amount else f"processes outside this job held {amount}{most}"
+            subject = f"the process {name}" if name.endswith(")") and first and first.type == "process" else name
+            return f"{subject} held {amount}" if part == amount else f"processes outside this job held {amount}{most}"
         case "cache" if first and first.type == "harness":
             return f"{amount} lay unused in {name}"
         case "cache":

@@ -159,6 +159,7 @@ class GpuTenant(_Record, tag="gpu_tenant"):
     name: str
     started: float
     origin: Origin | None = None
+    job_is_running: bool = False
 
 
 class Marked(_Record, tag="marks"):

@@ -102,6 +102,7 @@ class GpuHolder(Struct):
 class GpuSummary(Struct):
     device: str
     name: str
+    pci: str | None
     capacity_bytes: int | None
     used_at_start_bytes: int | None
     held_at_start: list[GpuHolder]

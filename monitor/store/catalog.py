@@ -44,7 +44,7 @@ class Catalog:
                 if owner in (None, uid):
                     found.append(summary or self.report(path.parent.name).job)
             except UserError as error:
-                if warn and not self._is_being_written(path):  # a new one is empty for a moment
+                if warn and not self.is_being_recorded(path.parent.name):  # a new one is empty for a moment
                     warn(str(error))
         return found
 
@@ -63,15 +63,18 @@ class Catalog:
             with copy.open("rb") as source:
                 shutil.copyfileobj(source, destination)
 
-    def _is_being_written(self, path: Path) -> bool:
-        lock = recording.try_lock(path.parent, exclusive=False)
+    def is_being_recorded(self, job_id: str) -> bool:
+        try:
+            lock = recording.try_lock(self.path(job_id).parent, exclusive=False)
+        except FileNotFoundError:
+            return False
         if lock is not None:
             os.close(lock)
         return lock is None
 
     def _records(self, job_id: str) -> Iterator[records.Record]:
         """If the writer died, the marks that it never got to follow, and then each open step's end."""
-        abandoned = not self._is_being_written(self.path(job_id))
+        abandoned = not self.is_being_recorded(job_id)
         offsets: dict[str, dict[str, int]] = {}
         t = 0.0
         for record in recording.read_records(self.path(job_id)):

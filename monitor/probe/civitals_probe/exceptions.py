@@ -14,6 +14,7 @@ from .system import text
 
 MAX_FRAMES = 60
 _MAX_CHAINED = 20
+_GPU_LIBRARIES = ("cuda", "cupy", "cupy_backends", "numba", "numba_cuda", "pycuda", "rmm", "tensorflow")
 _GPU_WORDS = 30_000  # characters; a child's error may come after its whole traceback
 _NATIVE_REFUSAL = re.compile(r"std::bad_alloc\s*$|DefaultCPUAllocator: (can't allocate|not enough) memory")
 _REQUEST = re.compile(r"allocate (\d{1,20}\.?\d{0,6}) (bytes|[KMGTPE]iB)")
@@ -77,12 +78,20 @@ def gpu_error(failure: BaseException, output: str) -> dict[str, object] | None:
     for error in (each for each in errors if "cmd" not in vars(each)):  # a failed child's names only its arguments
         found = gpu_messages.parse(str(error)[:_GPU_WORDS])
         if found:
-            native = isinstance(error, (RuntimeError, MemoryError)) and not _came_from_raise(error.__traceback__)
-            source = "output" if isinstance(error, AssertionError) else "native" if native else "raised"
+            source = "output" if isinstance(error, AssertionError) else "native" if _is_native(error) else "raised"
             return {**found, "source": source}
     children = (_childs_output(error, stream, _GPU_WORDS) for error in errors for stream in ("stderr", "output"))
     found = gpu_messages.parse("\n".join((*children, output[-_GPU_WORDS:])))
     return found and {**found, "source": "output"}
+
+
+def _is_native(error: BaseException) -> bool:
+    """From compiled code, or from a library that turns the driver's status into an error of its own."""
+    library = type(error).__module__.partition(".")[0]
+    if not _came_from_raise(error.__traceback__):
+        return library != "builtins" or isinstance(error, (RuntimeError, MemoryError))
+    raiser = str(_entries(error.__traceback__)[-1].tb_frame.f_globals.get("__name__"))
+    return library in _GPU_LIBRARIES and raiser.partition(".")[0] == library
 
 
 def _childs_output(error: BaseException, stream: str, most: int) -> str:

@@ -134,6 +134,8 @@ class SessionHooks:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
         if call.excinfo:
             self._recorder.note_exception(call.excinfo)
+            if call.excinfo.typename == "Skipped" and isinstance(call.excinfo.value.__context__, RuntimeError):
+                self._recorder.note_gpu_error(call.excinfo.value.__context__)
         if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
             self._reporters = self._reporters or reporters(item.config.hook)
             self._recorder.begin_aside("report", self._reporters)

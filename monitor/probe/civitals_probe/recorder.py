@@ -161,12 +161,15 @@ class Recorder:
         self.allocators.watch_traceback(holder, self._test)
         self._raised_at = round(Real.now(), 6)
 
+    def note_gpu_error(self, error: BaseException, output: str = "", subtest: str = "") -> None:
+        found = exceptions.gpu_error(error, output)
+        if found is not None:
+            self.allocators.read()
+            self.mark("gpu_error", error=found, subtest=subtest, raised_at=self._raised_at if self.in_test else None)
+
     def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
         """`output` is what the test and its children wrote to stderr."""
-        on_gpu = exceptions.gpu_error(error, output)
-        if on_gpu is not None:
-            self.allocators.read()
-            self.mark("gpu_error", error=on_gpu, subtest=subtest, raised_at=self._raised_at if self.in_test else None)
+        self.note_gpu_error(error, output, subtest)
         refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
             self.measured_mark("refused", **refusal, limit=address_space_limit())
