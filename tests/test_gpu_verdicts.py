@@ -89,6 +89,7 @@ def check_workers(report):
 def test_workers_share_a_device(on_gpu):
     report = on_gpu.run("g6_workers.py", "-n", "2", recording="g6")
     check_workers(report)
+    assert ("1 other GPU stood idle" in report.finding["advice"]) == (len(report["gpus"]) == 2)
     assert on_gpu.is_cured(
         "g6_workers.py", *re.search(r"Run with (-n \d+)", report.finding["advice"])[1].split(), env={}
     )

@@ -41,7 +41,7 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
     what = f"{describe_device(job, refusal.device, refusal.capacity, error.index)} refused {_request(error)}{who}."
     finding = wording.finding("gpu_oom", what, Scene(job, worker, t, GPU_MEMORY, split))
     finding.evidence[:0] = _figures(refusal)
-    if finding.cause == "parallelism" and (idle := _idle_devices(job, t)):
+    if finding.cause == "parallelism" and (idle := _idle_devices(job, refusal)):
         finding.advice += f" {count(idle, 'other GPU')} stood idle: CUDA_VISIBLE_DEVICES can give a worker its own."
     if cap and not leading:
         finding.evidence.append(f"a cap allowed it only {size(refusal.capacity - cap.amount)}")
@@ -49,13 +49,11 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
     return finding
 
 
-def _idle_devices(job: Job, t: float) -> int:
-    levels = job.gpus.around(t, t)[:1]
-    return sum(
-        each.used is not None and not (each.members or each.others)
-        for level in levels
-        for each in level.devices.values()
-    )
+def _idle_devices(job: Job, refusal: Refusal) -> int:
+    busy = {refusal.device}
+    for level in job.gpus.around(refusal.t, refusal.t):
+        busy.update(uuid for uuid, seen in level.devices.items() if seen.used is None or seen.members or seen.others)
+    return len(job.gpus.cards.keys() - busy - job.gpus.losses.keys())
 
 
 def _request(error: GpuError) -> str:
