@@ -26,6 +26,7 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/allocator_cost.py
 	$(BIN)/python tests/benchmarks/agent_cost.py
 	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py
+	$(BIN)/python tests/benchmarks/gpu_accuracy.py
 
 lock:
 	uv pip compile --universal --python-version 3.10 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from rigs import MIB, program, wait_for
+from rigs import MIB, planted_gpu, program, wait_for
 from rigs.gpu_bench import FIXED, setting_in
 
 
@@ -136,6 +136,9 @@ def test_one_illegal_access_fails_every_later_test(on_gpu):
 
 @pytest.mark.slow
 class TestOnlyAFakeCanShow:
+    def test_a_planted_cause_among_decoys(self, civitals):
+        assert planted_gpu.judge(civitals, seed=2) == "right"
+
     def test_the_device_disappears(self, on_fake, fake_gpu):
         on_fake.write("""
             import os, time, pytest, torch

@@ -1,9 +1,11 @@
 """What an agent shows stays bounded, and stays long enough for a scraper to see it."""
 
+from collections import Counter
+
 from civitals.exporters.prometheus import StatusCollector
 from civitals.monitor.agent.board import Board, RollingPeak
 from civitals.monitor.diagnosis.report import diagnose
-from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.model.status import AgentStatus, PoolGauges
 from rigs import MIB
 from rigs.records import Script
 
@@ -31,6 +33,18 @@ def test_ever_new_jobs_and_tests_stay_within_2000_series():
     assert max(len(value) for sample in samples for value in sample.labels.values()) <= 300
     assert sum(sample.value for sample in samples if sample.name == "civitals_findings_total") == 200
     assert not any({"job", "instance"} & sample.labels.keys() for sample in samples)
+
+
+def test_jobs_on_many_gpus_lose_their_lesser_tests_first():
+    board = Board()
+    for number in range(25):
+        run_job(board, number, 1.0)
+    jobs = board.jobs(2.0)
+    for job in jobs:
+        job.pools = [PoolGauges(f"GPU-{device}", "torch", 1, 1, 1, 1) for device in range(14)]
+    names = Counter(sample.name for sample in scrape(board, 2.0))
+    assert (names.total(), names["civitals_allocator_ooms_total"]) == (2000, 25 * 14)
+    assert 25 <= names["civitals_test_retained_memory_bytes"] < 25 * 5
 
 
 def test_a_finished_job_stays_five_minutes_and_its_finding_an_hour():

@@ -2,12 +2,17 @@
 
 import gzip
 import json
+import random
 import re
 
+import msgspec
 import pytest
 
 from civitals.exporters import json_report, terminal
+from civitals.monitor.model.gpu_marks import GpuMark
+from civitals.monitor.model.records import Marked
 from civitals.monitor.store.catalog import report_of
+from civitals.monitor.store.recording import read_records
 from rigs import DATA
 from rigs.product import Report
 
@@ -87,6 +92,34 @@ def test_gpu_verdict(name, tmp_path):
     assert f"::{victim}" in report.finding["victim"]
     assert report.contributors[0].startswith(contributor)
     assert f"{kind}/{cause} in " in text
+
+
+def test_no_figure_or_lost_mark_of_a_gpu_costs_the_verdict(tmp_path):
+    chance = random.Random(4)
+
+    def damaged(struct):
+        numbers = [name for name in struct.__struct_fields__ if type(getattr(struct, name)) is int and name != "pool"]
+        figure = chance.choice([0, 1, 100 << 20, 1 << 30, 1 << 62])
+        return msgspec.structs.replace(struct, **{chance.choice(numbers): figure}) if numbers else struct
+
+    def damage(mark):
+        if not isinstance(mark, GpuMark) or chance.random() < 0.6:
+            return [mark]
+        inner = {name: damaged(getattr(mark, name)) for name in ("stats", "error") if hasattr(mark, name)}
+        return [msgspec.structs.replace(damaged(mark), **inner)] * chance.randrange(3)
+
+    for name in ("g2", "g3", "g5", "g6", "g7", "g8", "g9"):
+        (tmp_path / name).write_bytes(gzip.decompress((DATA / f"recordings/{name}.sqlite.gz").read_bytes()))
+        recorded = list(read_records(tmp_path / name))
+        for _ in range(60):
+            records = (
+                msgspec.structs.replace(each, marks=[one for mark in each.marks for one in damage(mark)])
+                if isinstance(each, Marked)
+                else each
+                for each in recorded
+            )
+            report = report_of(tmp_path / name, records)
+            assert report.tests and not report.notes and terminal.full_report(report)
 
 
 def test_workers_that_fit_alone_are_both_named(tmp_path):
