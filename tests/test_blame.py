@@ -193,3 +193,32 @@ def test_a_limit_that_the_test_lowers_and_restores(civitals):
     )
     report = run(civitals, source, env={})
     assert (report.verdicts, report.finding["shares"]) == ([("exhausted", "descriptors", "test_it")], {})
+
+
+COLLECTS = """
+import gc
+class Collector:
+    def pytest_runtest_logreport(self, report):
+        if "victim" in report.nodeid and report.failed: gc.collect()  # as building a report may
+@pytest.fixture(autouse=True, scope="session")
+def no_other_collection(pytestconfig): gc.disable(); pytestconfig.pluginmanager.register(Collector())
+"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "asked", "verdict"),
+    [
+        ("block(0.7)", "block(0.45)", ("alloc_failure", "leak")),
+        ("files(140)", "files(70)", ("exhausted", "descriptors")),
+    ],
+)
+def test_garbage_that_is_collected_while_the_error_is_reported(civitals, kept, asked, verdict):
+    source = f"""
+def files(number):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+    return [open(os.devnull) for _ in range(number)]
+def test_fails(): kept = {kept}; assert not len(kept)
+def test_victim(): {asked}
+"""
+    report = run(civitals, COLLECTS + source)
+    assert (report.verdicts, report.contributors[0]) == ([(*verdict, "test_victim")], "test_fails")

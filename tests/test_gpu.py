@@ -277,3 +277,9 @@ def test_a_job_that_is_still_running_is_no_leftover(civitals, fake_gpu):
     report = civitals.run(*PYTEST, "test_other.py").report
     assert report.verdicts == [("gpu_oom", "neighbour", "test_victim")]
     assert report.finding["advice"].startswith("Run one such job at a time")
+
+
+def test_a_command_near_a_devices_limit(civitals, fake_gpu):
+    civitals.write("train.py", PROPS + "raw(0.85); time.sleep(1)")
+    report = civitals.run(PYTEST[0], "train.py").report
+    assert (report.warnings, report.finding["shares"]["test"]) == ([("near_limit", "gpu_memory", None)], 972 * MIB)

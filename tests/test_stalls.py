@@ -56,7 +56,7 @@ def test_a_suite_that_is_too_long_accuses_no_running_test(civitals, mode):
     report = cancel(civitals, "t3_too_long.py", *mode).report
     assert [verdict[:2] for verdict in report.verdicts] == [("interrupted", "progressing")]
     assert "test_slowest" in report.contributors[:2]
-    assert "of 2,002 tests had finished" in report.finding["summary"]
+    assert "of 2,003 tests had finished" in report.finding["summary"]
     assert "needed about" in report.finding["summary"]
 
 

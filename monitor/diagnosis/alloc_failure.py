@@ -5,7 +5,7 @@ from civitals.monitor.diagnosis.ledger import ledger_at
 from civitals.monitor.diagnosis.resources import ADDRESS_SPACE
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import ledger_holdings, with_request
-from civitals.monitor.model.marks import Refused
+from civitals.monitor.model.marks import Refused, moment_of
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
@@ -17,7 +17,7 @@ from civitals.monitor.timeline.worker import Worker
 def explain_refusal(job: Job, worker: Worker, refused: Refused) -> Finding:
     if refused.limit is None or refused.r is None or (refused.raised_by_code and not _could_be_real(refused)):
         return _without_a_limit(job, worker, refused)
-    t, limit = refused.t, refused.limit
+    t, limit = moment_of(refused), refused.limit
     ledger = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise, arenas=limit.name == "RLIMIT_AS")
     if limit.exempt:  # mostly libraries' code
         ledger.take((span for span in ledger.held if span.type == "harness"), limit.exempt - refused.r.reserved)

@@ -10,7 +10,7 @@ from civitals.monitor.diagnosis.ledger import ledger_at
 from civitals.monitor.diagnosis.resources import DESCRIPTORS, TASKS
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import UNEXPLAINED, Holding, Split, ledger_holdings, span_holding, with_request
-from civitals.monitor.model.marks import RanShort, Refused
+from civitals.monitor.model.marks import RanShort, Refused, moment_of
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import MIB, count
 from civitals.monitor.timeline.job import Job
@@ -37,7 +37,7 @@ def _descriptors(job: Job, worker: Worker, mark: RanShort) -> Finding | None:
     still_open = (mark.r and mark.r.descriptors) or 0
     if not mark.rlimit or not (mark.from_kernel or still_open >= _NEARLY_ALL * mark.rlimit):
         return None
-    ledger = ledger_at(worker, mark.t, "descriptors", DESCRIPTORS.noise)
+    ledger = ledger_at(worker, moment_of(mark), "descriptors", DESCRIPTORS.noise)
     split = with_request(ledger_holdings(ledger, worker.activity_at(mark.t).span), mark.rlimit, worker, mark.t)
     what = f"The test process reached its limit of {mark.rlimit:,} open descriptors."
     finding = wording.finding("exhausted", what, Scene(job, worker, mark.t, DESCRIPTORS, split), "descriptors")

@@ -97,7 +97,9 @@ def _members(job: Job, worker: Worker | None, device: str, t: float, seen: Occup
     siblings: Counter[Worker] = Counter()
     for process, held in seen.members.items():
         home = process.worker
-        if home is None:
+        if not job.workers:
+            yield Holding("test", "job", job.started.identity.name, held or 0)
+        elif home is None:
             yield Holding(UNEXPLAINED, "process", str(process), held or 0, process=process)
         elif home is not worker and not home.has_left(process, t):
             siblings[home] += held or 0

@@ -2,6 +2,7 @@
 
 from civitals.monitor.diagnosis.gpu_faults import commands_fault, gpu_faults
 from civitals.monitor.diagnosis.gpu_oom import explain_gpu_oom
+from civitals.monitor.model.marks import moment_of
 from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.job import Job
@@ -23,7 +24,7 @@ def _ooms(job: Job, worker: Worker, budget: int) -> list[Finding]:
     examined = max(2, min(_MAX_EXAMINED, budget // max(1, cost)))
     findings = []
     for mark in errors[:examined]:
-        if finding := explain_gpu_oom(job, worker, mark.error, min(mark.t, mark.raised_at or mark.t)):
+        if finding := explain_gpu_oom(job, worker, mark.error, moment_of(mark)):
             finding.evidence[:0] = [f"it failed in the subtest ({mark.subtest})"] if mark.subtest else []
             findings.append(finding)
     if findings and errors[examined:]:

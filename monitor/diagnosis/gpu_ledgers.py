@@ -60,9 +60,11 @@ def beyond_pools(job: Job, worker: Worker, device: str, t: float, capacity: int,
     seen = list(_amounts(job, worker, device, pools, t))
     if now is not None:
         seen.append((t, t, now))
+    # A quick test ends before any poll has seen the context.
+    least = min((amount for _, _, amount in seen or _amounts(job, worker, device, pools, job.now)), default=0)
+    context = min(least, _LARGEST_CONTEXT, int(_LARGEST_CONTEXT_PART * capacity))
     if not seen:
-        return Beyond(0, ledger)
-    context = min(*(amount for _, _, amount in seen), _LARGEST_CONTEXT, int(_LARGEST_CONTEXT_PART * capacity))
+        return Beyond(context if any(pool.moves and pool.moves[0].since <= t for pool in pools) else 0, ledger)
     without = job.gpus.around(worker.header.t, seen[0][0])
     since = max([worker.header.t, *(each.until for each in without if _own(worker, each, device, t) is None)])
     since = since if since < seen[0][0] else worker.header.t

@@ -50,7 +50,7 @@ class GpuResults:
                     *[each.reserved_peak for each in moves],
                 )
                 peaks[device] = max(peaks.get(device, 0), most + context)
-        uses = [GpuUse(device, peak or None, allocators.get(device, [])) for device, peak in peaks.items()]
+        uses = [GpuUse(device, peaks[device] or None, allocators.get(device, [])) for device in {**allocators, **peaks}]
         return max(total, at_end, *peaks.values()) or None, tuple(uses)
 
     def _polled(self, attempt: Attempt, end: float) -> tuple[int, dict[str, int]]:

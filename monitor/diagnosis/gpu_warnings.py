@@ -9,7 +9,7 @@ from civitals.monitor.diagnosis.gpu_advice import describe_device
 from civitals.monitor.diagnosis.gpu_ledgers import pools_on
 from civitals.monitor.diagnosis.resources import GPU_MEMORY
 from civitals.monitor.diagnosis.scene import Scene
-from civitals.monitor.diagnosis.shares import Split, span_holding
+from civitals.monitor.diagnosis.shares import UNEXPLAINED, Split, span_holding
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import count, size
@@ -75,9 +75,10 @@ def near_gpu_limit(job: Job, step: Step) -> list[Finding]:
     found = []
     for moment in _fullest_moments(job, step):
         split, cached = _split_at(job, moment)
-        theirs = split.shares.get("neighbour", 0) + split.shares["unexplained"]
+        allocated = split.total - split.shares.get("neighbour", 0) - split.shares[UNEXPLAINED]
+        ours = max(allocated, sum(filter(None, moment.seen.members.values())))
         shared = len(moment.seen.members) + len(moment.seen.others) > 1
-        if split.total < _NEAR * moment.capacity or split.total - theirs < _OUR_PART * moment.capacity:
+        if split.total < _NEAR * moment.capacity or ours < _OUR_PART * moment.capacity:
             continue
         in_cache = split.leading in ("cache", "fragmentation")
         if split.total - cached < _NEAR * moment.capacity and not (in_cache and (shared or split.leading != "cache")):
@@ -106,14 +107,18 @@ def _fullest_moments(job: Job, step: Step) -> Iterator[_Moment]:
                 fullest[device] = _Moment(worker, device, level.t, seen, seen.capacity)
     moments = list(fullest.values())
     for worker in workers:
+        highest: dict[str, tuple[Move, int]] = {}
         for pool in worker.pools.all():
             move = max((each for each in pool.moves if not each.ooms), key=lambda each: each.lowest_peak, default=None)
             device, capacity = job.gpus.device_of(pool.opened), pool.opened.capacity
-            if move and capacity and move.lowest_peak >= _OUR_PART * capacity:
-                polls = [each.devices[device] for each in job.gpus.around(move.since, move.t) if device in each.devices]
-                # Of the others, only those that were there throughout.
-                seen = min(polls, key=lambda each: _others_than(worker, each), default=Occupancy(None, None, {}, {}))
-                moments.append(_Moment(worker, device, _inside(move), seen._replace(used=None), capacity))
+            least = highest[device][0].lowest_peak if device in highest else _OUR_PART * (capacity or 0)
+            if move and capacity and move.lowest_peak > least:
+                highest[device] = move, capacity
+        for device, (move, capacity) in highest.items():
+            polls = [each.devices[device] for each in job.gpus.around(move.since, move.t) if device in each.devices]
+            # Of the others, only those that were there throughout.
+            seen = min(polls, key=lambda each: _others_than(worker, each), default=Occupancy(None, None, {}, {}))
+            moments.append(_Moment(worker, device, _inside(move), seen._replace(used=None), capacity))
     return (each for each in moments if not _provoked_an_oom(job, each))
 
 
@@ -138,7 +143,6 @@ def _split_at(job: Job, moment: _Moment) -> tuple[Split, int]:
             allocated, reserved = move.lowest_peak, max(move.lowest_peak, move.after.reserved)
         holdings += pool_holdings(worker, pool, t, allocated, reserved) if worker else []
     if worker:
-        # A quick test ends before any poll has seen the context, so later ones are asked for that too.
         holdings += process_holdings(job, worker, device, t, capacity, None)
     own = sum(each.amount for each in holdings)
     holdings += other_holdings(job, worker, device, t, seen, max(0, (seen.used or capacity) - own), 0)

@@ -80,7 +80,7 @@ class TracebackFreed(BaseMark, tag="traceback_freed"):
 class GpuFailed(BaseMark, tag="gpu_error"):
     error: GpuError
     subtest: Text = ""
-    raised_at: Seconds | None = None  # the first reading after it
+    raised_at: Seconds | None = None
 
 
 GpuMark = PoolOpened | PoolMoved | SubtestEnded | TracebackFreed | GpuFailed

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from civitals.monitor.model.fields import Amount, BaseMark, Seconds, Status, Text
-from civitals.monitor.model.gpu_marks import GpuMark
+from civitals.monitor.model.gpu_marks import GpuFailed, GpuMark
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
 
@@ -169,6 +169,7 @@ class Refused(Measured, tag="refused"):
     requested: Amount | None
     raised_by_code: bool
     limit: AddressLimit | None
+    raised_at: Seconds | None = None
 
 
 class RanShort(Measured, tag="short"):
@@ -180,6 +181,7 @@ class RanShort(Measured, tag="short"):
     rlimit: Amount | None  # on descriptors, or else on the user's tasks
     # Of the open descriptors: file, socket, pipe.
     kinds: Annotated[dict[Text, Amount], Meta(max_length=8)] = field(default_factory=dict)
+    raised_at: Seconds | None = None
 
 
 class Space(BaseMark, tag="space"):
@@ -230,6 +232,11 @@ class ForkDied(BaseMark, tag="died"):
 class SessionEnd(Measured, tag="exit"):
     status: Status | None
     threads: list[LeftThread]  # those that Python will wait for
+
+
+def moment_of(failure: Refused | RanShort | GpuFailed) -> float:
+    """That of the first reading after the error. By the time of its own mark, Python may have collected garbage."""
+    return min(failure.t, failure.raised_at or failure.t)
 
 
 Mark = (

@@ -16,6 +16,7 @@ from civitals.monitor.sources.threads import FaultCounters, count_runnable
 MAX_PROCESSES = 1000  # each holds up to four descriptors
 _SHARING_CPU_SHARE = 0.005
 _COUNTING_CPU_SHARE = 0.002
+_RECOUNTING_CPU_SHARE = 0.02  # when threads have come or gone, and the last count says nothing
 
 
 class ProcessTable:
@@ -49,6 +50,7 @@ class _Member:
     name: str = ""
     size_when_described: int = 0
     cpu_when_counted: int = 0
+    threads_when_counted: int = 1
     fault_counters: FaultCounters | None = None
 
 
@@ -70,7 +72,7 @@ class ProcessTree:
         self._first_step = ""
         self._changes = Changes()
         self._next_sharing_measurement = 0.0
-        self._next_count = 0.0
+        self._counted_at = self._count_cost = 0.0
         self.overflowed = False
 
     def add_root(self, pid: int, step: str) -> None:
@@ -133,16 +135,19 @@ class ProcessTree:
     def _count_runnable(self) -> set[int]:
         """Only in busy processes with several threads: for the rest, the process's own state tells."""
         started, spent, recounted = time.monotonic(), time.thread_time(), set()
-        if started < self._next_count:
+        stale = any(each.process.stat.threads != each.threads_when_counted for each in self._members.values())
+        pause = self._count_cost / (_RECOUNTING_CPU_SHARE if stale else _COUNTING_CPU_SHARE)
+        if started < self._counted_at + min(5.0, pause):
             return set()
         for member in self._members.values():
             process, stat = member.process, member.process.stat
             busy, member.cpu_when_counted = stat.cpu_ticks > member.cpu_when_counted + 1, stat.cpu_ticks
             runnable = count_runnable(process.pid) if busy and stat.threads > 1 else None
+            member.threads_when_counted = stat.threads
             if runnable != process.runnable:
                 process.runnable = runnable
                 recounted.add(process.pid)
-        self._next_count = started + min(5.0, (time.thread_time() - spent) / _COUNTING_CPU_SHARE)
+        self._counted_at, self._count_cost = started, time.thread_time() - spent
         return recounted
 
     def thread_faults(self, reading: ProcessReading, last: ThreadFaults) -> ThreadFaults:

@@ -10,6 +10,10 @@ def test_slowest():
     time.sleep(1.5)
 
 
+def test_quick():
+    pass
+
+
 def test_announces():
     announce()
 

@@ -132,13 +132,14 @@ class SessionHooks:
     @_safely
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
-        if call.excinfo:
-            self._recorder.note_exception(call.excinfo)
-            if call.excinfo.typename == "Skipped" and isinstance(call.excinfo.value.__context__, RuntimeError):
-                self._recorder.note_gpu_error(call.excinfo.value.__context__)
-        if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and call.when == "call"):
+        skipped = call.excinfo and call.excinfo.typename == "Skipped"
+        if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and not skipped):
             self._reporters = self._reporters or reporters(item.config.hook)
             self._recorder.begin_aside("report", self._reporters)
+        if call.excinfo:
+            self._recorder.note_exception(call.excinfo)
+        if skipped and isinstance(call.excinfo.value.__context__, RuntimeError):
+            self._recorder.note_gpu_error(call.excinfo.value.__context__)
 
     @hook(tryfirst=True)  # for real failures only, and before pdb
     @_safely

@@ -157,22 +157,22 @@ class Recorder:
             self._outcome = outcome
 
     def note_exception(self, holder: object) -> None:
-        """Before pytest builds its report, which often sets off a collection of what filled the GPU."""
+        """Before pytest builds its report, which often sets off a collection of the garbage that took the room."""
         self.allocators.watch_traceback(holder, self._test)
-        self._raised_at = round(Real.now(), 6)
+        self._raised_at = Real.now() + 1e-6 if self.in_test else None  # some marks round their time
 
     def note_gpu_error(self, error: BaseException, output: str = "", subtest: str = "") -> None:
         found = exceptions.gpu_error(error, output)
         if found is not None:
             self.allocators.read()
-            self.mark("gpu_error", error=found, subtest=subtest, raised_at=self._raised_at if self.in_test else None)
+            self.mark("gpu_error", error=found, subtest=subtest, raised_at=self._raised_at)
 
     def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
         """`output` is what the test and its children wrote to stderr."""
         self.note_gpu_error(error, output, subtest)
         refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
-            self.measured_mark("refused", **refusal, limit=address_space_limit())
+            self.measured_mark("refused", **refusal, limit=address_space_limit(), raised_at=self._raised_at)
         elif exceptions.is_pytest_timeout(error):
             self.mark("timed_out", frames=exceptions.frames(error))
         else:
@@ -190,6 +190,7 @@ class Recorder:
             "short",
             resource=resource,
             from_kernel=from_kernel,
+            raised_at=self._raised_at,
             mount=text(mount, 300),
             rlimit=limit if limit >= 0 else None,
             kinds=descriptor_kinds(limit) if resource == "descriptors" else {},
