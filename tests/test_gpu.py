@@ -23,9 +23,7 @@ def wait_for_go():
     while not os.path.exists("go"):
         time.sleep(0.05)
 """
-HOLDS_AND_WAITS = (
-    PROPS + "def test_it():\n raw(0.25); time.sleep(0.6); wait_for_go(); assert not os.path.exists('fail')"
-)
+HOLDS_AND_WAITS = PROPS + "def test_it():\n raw(0.25); be_seen(); wait_for_go(); assert not os.path.exists('fail')"
 
 
 @pytest.fixture
@@ -59,7 +57,7 @@ def test_memory_by_device_job_and_test(civitals, fake_gpu, hog):
     fake_gpu.flag("unified-1")
     civitals.env["CUDA_VISIBLE_DEVICES"] = "1"
     daemon = civitals.daemon()
-    job = start_waiting(civitals, PROPS + "def test_cpu_only(): time.sleep(0.4)\n" + HOLDS_AND_WAITS)
+    job = start_waiting(civitals, PROPS + "def test_cpu_only(): be_seen()\n" + HOLDS_AND_WAITS)
     wait_for(lambda: values(daemon, "job_gpu_memory_bytes") == {None: 356 * MIB})
     assert values(daemon, "gpu_memory_used_bytes") == {first: (16 + 612) * MIB}  # the other's is unknown, not 0
     assert values(daemon, "gpu_utilization_ratio") == {first: 0.4}
@@ -174,7 +172,7 @@ def test_an_xid_in_the_kernel_log():
 
 def test_a_library_with_no_statistics_is_judged_by_the_polls(civitals, fake_gpu):
     suite = """
-def test_leaker(): time.sleep(1); raw(0.01); time.sleep(1); raw(0.8); time.sleep(1)
+def test_leaker(): be_seen(); raw(0.01); be_seen(); raw(0.8); be_seen()
 def test_victim(): raw(0.3)
 """
     civitals.write("test_it.py", PROPS + suite)
@@ -185,7 +183,7 @@ def test_victim(): raw(0.3)
 def test_tests_too_quick_for_the_polls_are_not_accused(civitals, fake_gpu):
     suite = """
 def test_leaker(): raw(0.82)
-def test_bystander(): time.sleep(1)
+def test_bystander(): be_seen()
 def test_victim(): raw(0.3)
 """
     civitals.write("test_it.py", PROPS + suite)
@@ -200,7 +198,7 @@ def test_a_process_that_is_just_leaving_gets_no_warning(civitals, fake_gpu):
 def test_it():
     test_it.server = subprocess.Popen(child({code!r}), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     test_it.server.stdout.readline()
-    time.sleep(0.6)
+    be_seen()
 """
     civitals.write("test_it.py", PROPS + suite)
     assert civitals.run(*PYTEST).report["findings"] == []
@@ -248,8 +246,8 @@ def test_a_child_of_an_earlier_session_is_no_worker(civitals, fake_gpu):
 def test_server():
     server = subprocess.Popen(child("raw(0.75); print(flush=True); time.sleep(600)"), stdout=PIPE, stderr=DEVNULL)
     server.stdout.readline()
-    time.sleep(0.6)
-def test_victim(): raw(0.01); time.sleep(0.6); raw(0.4)
+    be_seen()
+def test_victim(): raw(0.01); be_seen(); raw(0.4)
 """
     civitals.write("test_it.py", PROPS + suite)
     report = civitals.run("sh", "-c", '"$@" -k server; "$@" -k victim', "-", *PYTEST).report
@@ -258,12 +256,12 @@ def test_victim(): raw(0.01); time.sleep(0.6); raw(0.4)
 
 def test_a_command_that_runs_no_tests_ends_with_a_fault(civitals, fake_gpu):
     fault = "ctypes.CDLL('libcuda.so.1').fake_gpu_illegal_access()"
-    civitals.write("train.py", PROPS + f"raw(0.1); time.sleep(0.6); {fault}; raw(0.1)")
+    civitals.write("train.py", PROPS + f"raw(0.1); be_seen(); {fault}; raw(0.1)")
     assert civitals.run(PYTEST[0], "train.py").report.verdicts == [("gpu_fault", "context", None)]
 
 
 def test_a_step_has_its_own_peak(civitals, fake_gpu):
-    civitals.write("train.py", PROPS + "raw(0.25); time.sleep(0.6)")
+    civitals.write("train.py", PROPS + "raw(0.25); be_seen()")
     inner = civitals.folder / "inner.json"
     script = f"{PYTEST[0]} train.py; {COMMAND} run --json {inner} -- sleep 0.5"
     assert civitals.run("sh", "-c", script).report["job"]["gpu_peak_bytes"] == 356 * MIB
@@ -272,14 +270,14 @@ def test_a_step_has_its_own_peak(civitals, fake_gpu):
 
 def test_a_job_that_is_still_running_is_no_leftover(civitals, fake_gpu):
     civitals.daemon()
-    start_waiting(civitals, PROPS + "def test_it(): raw(0.8); wait_for_go()")
-    civitals.write("test_other.py", PROPS + "def test_victim(): time.sleep(1.5); raw(0.3)")
+    start_waiting(civitals, PROPS + "def test_it(): raw(0.72); wait_for_go()")
+    civitals.write("test_other.py", PROPS + "def test_victim(): raw(0.01); be_seen(); raw(0.3)")
     report = civitals.run(*PYTEST, "test_other.py").report
     assert report.verdicts == [("gpu_oom", "neighbour", "test_victim")]
     assert report.finding["advice"].startswith("Run one such job at a time")
 
 
 def test_a_command_near_a_devices_limit(civitals, fake_gpu):
-    civitals.write("train.py", PROPS + "raw(0.85); time.sleep(1)")
+    civitals.write("train.py", PROPS + "raw(0.85); be_seen()")
     report = civitals.run(PYTEST[0], "train.py").report
     assert (report.warnings, report.finding["shares"]["test"]) == ([("near_limit", "gpu_memory", None)], 972 * MIB)

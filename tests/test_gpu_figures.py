@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigs import MIB, wait_for
+from rigs import MIB, SCENARIOS, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -131,7 +131,7 @@ def test_nothing_is_imported_or_initialised(on_fake, backend):
 def test_forked_tests_each_have_an_allocator_of_their_own(on_fake):
     suite = """
         import torch
-        from gpu_props import tensor
+        from gpu_props import *
         KEPT = []
         def test_keeps(): KEPT.append(tensor(0.6))
         def test_greedy(): both = [tensor(0.5), tensor(0.5)]
@@ -145,7 +145,7 @@ def test_forked_tests_each_have_an_allocator_of_their_own(on_fake):
 def test_another_accelerator_is_read_through_the_generic_calls(on_fake):
     report = on_fake.suite("""
         import torch
-        from gpu_props import tensor
+        from gpu_props import *
         del torch._C._cuda_memoryStats, torch._C._cuda_hasPrimaryContext  # which only some backends have
         def test_it(): tensor(0.25)
     """)
@@ -154,7 +154,7 @@ def test_another_accelerator_is_read_through_the_generic_calls(on_fake):
 
 def test_jax_fills_its_own_pool(on_fake, fake_gpu):
     suite = """
-        from gpu_props import array
+        from gpu_props import *
         KEPT = []
         def test_leaker(): KEPT.append(array(0.25))
         def test_victim(): array(0.25)
@@ -174,7 +174,7 @@ def test_words_alone_are_no_gpu_oom(on_fake):
     report = on_fake.suite("""
         import subprocess, sys, time, pytest, torch
         from unittest import mock
-        from gpu_props import tensor
+        from gpu_props import *
 
         def real_message():
             with pytest.raises(torch.OutOfMemoryError) as caught:
@@ -194,7 +194,7 @@ def test_words_alone_are_no_gpu_oom(on_fake):
 
         def test_a_mock_raises_one():
             tensor(0.7)
-            time.sleep(0.6)
+            be_seen()
             mock.Mock(side_effect=RuntimeError("CUDA error: out of memory"))()
     """)
     assert (report.verdicts, report.warnings) == ([], [("gpu_oom", "unknown", "test_a_mock_raises_one")])
@@ -202,7 +202,7 @@ def test_words_alone_are_no_gpu_oom(on_fake):
 
 def test_a_wrapped_error_in_a_subtest(on_fake):
     report = on_fake.suite("""
-        from gpu_props import tensor
+        from gpu_props import *
         def test_sizes(subtests):
             for size in (0.1, 1.5):
                 with subtests.test(size=size):
@@ -218,7 +218,7 @@ def test_a_wrapped_error_in_a_subtest(on_fake):
 def test_the_holder_is_freed_before_the_error_is_reported(on_fake):
     report = on_fake.suite("""
         import pytest, torch
-        from gpu_props import tensor
+        from gpu_props import *
         KEPT = []
         def test_leaker(): KEPT.append(tensor(0.6))
         def test_expects_another_error():
@@ -240,8 +240,8 @@ def test_the_holder_is_freed_before_the_error_is_reported(on_fake):
 def test_no_room_for_a_childs_context(on_fake):
     report = on_fake.suite("""
         import subprocess, time
-        from gpu_props import child, tensor
-        def test_fills_the_cache(): tensor(0.86); time.sleep(0.6)
+        from gpu_props import *
+        def test_fills_the_cache(): tensor(0.86); be_seen()
         def test_victim(): subprocess.run(child("tensor(0.01)"), check=True, capture_output=True)
     """)
     assert (report.verdicts, report.contributors) == ([("gpu_oom", "cache", "test_victim")], ["test_fills_the_cache"])
@@ -249,7 +249,8 @@ def test_no_room_for_a_childs_context(on_fake):
 
 def test_a_command_with_two_ranks_and_no_tests(on_fake):
     script = """
-        import os, time, torch
+        import torch
+        from gpu_props import *
         if not os.fork():
             kept = torch.empty(150 << 20, device="cuda")
             open("ready", "w").close()
@@ -258,18 +259,20 @@ def test_a_command_with_two_ranks_and_no_tests(on_fake):
             os._exit(0)
         while not os.path.exists("ready"):
             time.sleep(0.05)
-        time.sleep(0.3)
+        be_seen()
         torch.empty(150 << 20, device="cuda")
     """
     on_fake.civitals.write("train.py", script)
-    report = on_fake.civitals.run("sh", "-c", f"echo $$ > parent; exec {on_fake.python} train.py").report
+    report = on_fake.civitals.run(
+        "sh", "-c", f"echo $$ > parent; exec {on_fake.python} train.py", env={"PYTHONPATH": str(SCENARIOS)}
+    ).report
     assert (report.verdicts, report.finding["shares"]["test"]) == ([("gpu_oom", "test", None)], 1400 * MIB)
 
 
 def test_garbage_in_cycles_is_the_earlier_tests(on_fake):
     report = on_fake.suite("""
         import gc, torch
-        from gpu_props import tensor
+        from gpu_props import *
         class Trainer:
             def __init__(self): self.weights, self.me = tensor(0.6), self
         def test_trains(): gc.collect(); Trainer()
@@ -285,7 +288,7 @@ def test_garbage_in_cycles_is_the_earlier_tests(on_fake):
 def test_a_class_that_keeps_its_model_and_a_test_that_skips_for_it(on_fake):
     suite = """
         import unittest, pytest, torch
-        from gpu_props import tensor
+        from gpu_props import *
         class TestModel(unittest.TestCase):
             @classmethod
             def setUpClass(cls): cls.model = tensor(0.6)
@@ -305,10 +308,9 @@ def test_a_class_that_keeps_its_model_and_a_test_that_skips_for_it(on_fake):
 def test_warnings_of_a_leak_and_of_a_spike_near_the_limit(on_fake):
     report = on_fake.suite("""
         import time, pytest
-        from gpu_props import tensor
+        from gpu_props import *
         KEPT = []
-        def test_warms_up(): KEPT.append(tensor(0.03)); time.sleep(0.1)
-        def test_waits(): time.sleep(0.6)
+        def test_warms_up(): KEPT.append(tensor(0.03)); be_seen()
         @pytest.mark.parametrize("case", range(12))
         def test_leaker(case): KEPT.append(tensor(0.012))
         def test_spike(): tensor(0.68)
@@ -323,10 +325,10 @@ def test_warnings_of_a_leak_and_of_a_spike_near_the_limit(on_fake):
 def test_a_cache_that_fills_the_device_matters_only_when_it_is_shared(on_fake):
     suite = """
         import subprocess, time
-        from gpu_props import child, raw, tensor
+        from gpu_props import *
         def test_first(): tensor(0.3), tensor(0.4)
-        def test_alone(): raw(0.15); time.sleep(0.6)
-        def test_with_a_child(): subprocess.run(child("raw(0.05); time.sleep(0.6)"), check=True)
+        def test_alone(): raw(0.15); be_seen()
+        def test_with_a_child(): subprocess.run(child("raw(0.05); be_seen()"), check=True)
     """
     assert on_fake.suite(suite, "-k", "first or alone").warnings == []
     report = on_fake.suite(suite, "-k", "first or child")
@@ -340,7 +342,7 @@ def test_metrics(on_fake, fake_gpu):
     civitals = on_fake.civitals
     on_fake.write("""
         import os, time
-        from gpu_props import tensor
+        from gpu_props import *
         KEPT = []
         def test_leaker(): KEPT.append(tensor(0.125))
         def test_cache(): tensor(0.5)

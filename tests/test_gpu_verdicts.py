@@ -142,11 +142,11 @@ class TestOnlyAFakeCanShow:
     def test_the_device_disappears(self, on_fake, fake_gpu):
         on_fake.write("""
             import os, time, pytest, torch
-            from gpu_props import tensor
+            from gpu_props import *
 
             def test_fails_anyway():
                 tensor(0.1)
-                time.sleep(0.6)
+                be_seen()
                 assert False
 
             def test_running():
@@ -171,7 +171,7 @@ class TestOnlyAFakeCanShow:
     def test_another_workers_idle_cache(self, on_fake):
         suite = """
             import os, time, torch
-            from gpu_props import FIXED, tensor
+            from gpu_props import *
 
             def wait_for(name):
                 while not os.path.exists(name + str(FIXED)):
@@ -203,12 +203,12 @@ class TestOnlyAFakeCanShow:
     def test_a_fault_that_shows_only_in_the_next_test(self, on_fake):
         report = on_fake.suite("""
             import ctypes, time, torch
-            from gpu_props import tensor
+            from gpu_props import *
             def test_first(): tensor(0.1)
             def test_launches():
-                time.sleep(1)
+                be_seen()
                 ctypes.CDLL("libcuda.so.1").fake_gpu_illegal_access()
-                time.sleep(1)
+                be_seen()
             def test_synchronises(): torch.cuda.synchronize()
         """)
         assert report.verdicts == [("gpu_fault", "context", "test_synchronises")]

@@ -34,6 +34,7 @@ class FakeGpu:
         self.flag("devices", "".join(f"{mib} {each.hex}\n" for mib, each in zip(capacities_mib, ids, strict=True)))
         (self.folder / "ledger").touch()
         (self.folder / "xids").touch()
+        (self.folder / "polls").touch()
         library = library_folder()
         self.env = {
             "FAKE_GPU": str(self.folder),

@@ -1,8 +1,6 @@
-import time
-
 import pytest
 import torch
-from gpu_props import break_the_context, tensor
+from gpu_props import be_seen, break_the_context, tensor
 
 
 def test_before():
@@ -10,7 +8,7 @@ def test_before():
 
 
 def test_bad_index():
-    time.sleep(0.7)
+    be_seen()
     break_the_context()
 
 

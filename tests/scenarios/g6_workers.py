@@ -2,7 +2,7 @@ import os
 import time
 
 import pytest
-from gpu_props import tensor
+from gpu_props import be_seen, tensor
 
 
 @pytest.mark.parametrize("case", range(2))
@@ -15,5 +15,5 @@ def test_model(case, tmp_path_factory):
         (shared / f"tried-{case}").touch()
     while len(list(shared.glob("tried-*"))) < workers:
         time.sleep(0.05)
-    time.sleep(0.5)
+    be_seen()
     assert len(weights)

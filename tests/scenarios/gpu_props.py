@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import time
 
 MIB = 1 << 20
 FIXED = bool(os.environ.get("SCENARIO_FIXED"))  # the verdict's advice has been followed
@@ -53,6 +54,17 @@ def raw(fraction):
         cuda.cuGetErrorName(status, ctypes.byref(name))
         raise RuntimeError(f"Call to cuMemAlloc results in {name.value.decode()}")
     return address
+
+
+def be_seen():
+    """Returns once the agent has taken a whole poll. Only the fake NVML can tell."""
+    state = os.environ.get("FAKE_GPU")
+    if state is None or os.path.exists(f"{state}/no-driver"):
+        time.sleep(1)
+        return
+    before = os.path.getsize(f"{state}/polls")
+    while os.path.getsize(f"{state}/polls") < before + 2:
+        time.sleep(0.02)
 
 
 def break_the_context():

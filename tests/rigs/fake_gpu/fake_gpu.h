@@ -65,6 +65,9 @@ int context_error(int ordinal);
 /* driver.c */
 int driver_context(void);
 
+/* nvml_events.c */
+void note_poll(void);
+
 /* nvml.c */
 int handle_error(const Handle *handle);
 

@@ -40,7 +40,7 @@ int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 int nvmlShutdown(void) { return OK; }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { return text(out, size, "580.0.0"); }
 int nvmlSystemGetCudaDriverVersion_v2(int *version) { *version = CUDA_VERSION; return OK; }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = device_count(); return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { note_poll(); *count = device_count(); return OK; }
 
 /* ---- Handles ---- */
 

@@ -21,7 +21,16 @@ int nvmlDeviceGetSupportedEventTypes(Handle *handle, unsigned long long *types) 
     return handle_error(handle);
 }
 
+static int is_a_monitor; /* the frameworks use NVML too, but never its events */
+
+/* So that a test can wait until it has been seen. */
+void note_poll(void) {
+    int file = is_a_monitor ? open_state("polls", O_WRONLY | O_APPEND) : -1;
+    if (file >= 0 && write(file, ".", 1) >= 0) close(file);
+}
+
 int nvmlEventSetCreate(EventSet **set) {
+    is_a_monitor = 1;
     *set = calloc(1, sizeof **set);
     (*set)->file = open_state("xids", O_RDONLY);
     return OK;
