@@ -200,6 +200,18 @@ class TestOnlyAFakeCanShow:
         assert "empty_cache() after test_it.py::TestOneWorker::test_large" in report.finding["advice"]
         assert on_fake.suite(suite, "-n", "2", "--dist", "loadscope", env=FIXED)["job"]["status"] == "passed"
 
+    def test_a_childs_fault_does_not_hide_the_workers_own(self, on_fake):
+        report = on_fake.suite("""
+            import subprocess, torch
+            from gpu_props import *
+            FAULT = "raw(0.1); be_seen(); ctypes.CDLL('libcuda.so.1').fake_gpu_illegal_access(); raw(0.1)"
+            def test_child(): subprocess.run(child(FAULT), check=True)
+            def test_passes(): tensor(0.1)
+            def test_own(): break_the_context()
+            def test_later(): torch.cuda.synchronize()
+        """)
+        assert report.verdicts == [("gpu_fault", "context", "test_child"), ("gpu_fault", "context", "test_own")]
+
     def test_a_fault_that_shows_only_in_the_next_test(self, on_fake):
         report = on_fake.suite("""
             import ctypes, time, torch

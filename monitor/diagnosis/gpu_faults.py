@@ -61,7 +61,9 @@ def gpu_faults(job: Job, step: Step) -> list[Finding]:
         if users or (not workers and _was_used(job, trouble.device)):
             findings.append(_device_fault(job, trouble, later, [each for who in later for each in errors.pop(who, ())]))
     for worker, failures in errors.items():
-        findings.append(_poisoned(job, worker, failures, xids))
+        # A child's fault ends with that child, and must not hide a later one that poisons the worker.
+        own = next((index for index, each in enumerate(failures) if _is_own(job, each)), len(failures))
+        findings += [_poisoned(job, worker, part, xids) for part in (failures[:own], failures[own:]) if part]
     if not findings:
         findings += _lone_xid(job, workers, xids)
     return findings
@@ -80,6 +82,10 @@ def _fault_errors(job: Job, worker: Worker, xids: list[Xid]) -> list[Failed]:
     failures = [each for each in worker.pools.errors if each.mark.error.fault]
     first = next((index for index, each in enumerate(failures) if is_credible(each)), len(failures))
     return failures[first:]
+
+
+def _is_own(job: Job, failed: Failed) -> bool:
+    return failed.mark.error.source == "native" or not had_child(job, failed.attempt)
 
 
 def _device_of(job: Job, xid: Xid) -> str | None:
@@ -157,7 +163,7 @@ def _last_moment(attempt: Attempt) -> float:
 def _poisoned(job: Job, worker: Worker, failures: list[Failed], xids: list[Xid]) -> Finding:
     first = failures[0]
     t, error, attempt = first.mark.t, first.mark.error, first.attempt
-    own = error.source == "native" or not had_child(job, attempt)
+    own = _is_own(job, first)
     summary = _FAULTS[error.fault or "launch_failure"] + (
         ", after which every GPU call of that process fails." if own else " in a process of this test."
     )
@@ -165,9 +171,11 @@ def _poisoned(job: Job, worker: Worker, failures: list[Failed], xids: list[Xid])
     recent = [each for each in xids if each.since <= t and _may_be_of(job, each, worker)]
     for xid in [each for each in recent if each.uuid][-1:] or recent[-1:]:
         finding.evidence.append(f"the driver reported {_describe(xid)}")
-        running = {family(each.name) for each in worker.attempts_between(xid.since, min(t, xid.t))}
-        if len(running) == 1 and (xid.pid or not _shared(job, xid, worker)):
-            finding.contributors = [Contributor("test", running.pop(), None)]
+        running = list(worker.attempts_between(xid.since, min(t, xid.t)))
+        names = {family(each.name) for each in running}
+        a_childs = any(each is not attempt and had_child(job, each) for each in running)  # tests provoke faults so
+        if len(names) == 1 and not a_childs and (xid.pid or not _shared(job, xid, worker)):
+            finding.contributors = [Contributor("test", names.pop(), None)]
     if finding.contributors and error.fault != "hardware":
         finding.advice += f" Until it is fixed, skip {finding.contributors[0].name}."
     elif own and error.fault != "hardware":

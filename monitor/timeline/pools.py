@@ -159,7 +159,7 @@ class Pools:
             case gpu_marks.TracebackFreed():
                 earlier = self._released[1] if self._released[0] == since else ()
                 found = next((each for each in attempts[:-2000:-1] if each.name == mark.id), None)
-                self._released = since, (*earlier[-63:], found) if found else earlier
+                self._released = since, (*earlier[-63:], found) if found and found is not attempt else earlier
             case gpu_marks.SubtestEnded() if attempt:
                 for each in self.during(attempt):
                     for move in reversed(each.moves):
