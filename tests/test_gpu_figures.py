@@ -241,6 +241,7 @@ def test_no_room_for_a_childs_context(on_fake):
     report = on_fake.suite("""
         import subprocess, time
         from gpu_props import *
+        def test_cached_until_the_flush(): tensor(0.7)
         def test_fills_the_cache(): tensor(0.86); be_seen()
         def test_victim(): subprocess.run(child("tensor(0.01)"), check=True, capture_output=True)
     """)

@@ -27,6 +27,8 @@ def pool_ledger(pool: Pool, t: float, measure: Literal["allocated", "reserved", 
         change = (getattr(move.after, measure) or 0) - (getattr(move.before, measure) or 0)
         if measure == "allocated" and move.released:
             change += ledger.take(move.released, move.inherited)
+        elif measure == "reserved" and move.flushed:  # whatever is cached from now on, earlier tests didn't cache it
+            ledger, change = Ledger(GPU_MEMORY.noise), change + move.flushed
         ledger.change(move.owner, change, move.t)
     return ledger
 

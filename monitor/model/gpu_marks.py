@@ -24,6 +24,7 @@ class PoolStats(Struct, array_like=True, frozen=True, gc=False):
     retries: Amount | None = None
     ooms: Amount | None = None
     fraction: Amount | None = None  # of the device that the process may reserve, in millionths
+    total_released: Amount | None = None  # to the driver
 
 
 class GpuError(Struct, frozen=True, omit_defaults=True):

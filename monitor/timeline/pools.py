@@ -36,6 +36,12 @@ class Move:
     subtest: str | None = None  # the one that ended next
 
     @property
+    def flushed(self) -> int:
+        """The cache that was there before, if all of it that could go has gone back to the driver."""
+        cached = self.before.reserved - self.before.allocated - (self.before.pinned or 0)
+        return cached if 0 < cached <= _rise(self.before.total_released, self.after.total_released) else 0
+
+    @property
     def kept(self) -> int:
         """By its owner."""
         return self.after.allocated - self.before.allocated + self.inherited

@@ -24,7 +24,7 @@ def outcome_of(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=108)
     arguments = parser.parse_args()
     with ThreadPoolExecutor(2) as pool:

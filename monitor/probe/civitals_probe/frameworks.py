@@ -98,6 +98,7 @@ class _TorchPool:
             stats.get("num_alloc_retries"),
             stats.get("num_ooms"),
             self._last_fraction,
+            reserved["freed"],
         )
 
     def _describe(self) -> dict[str, object]:
