@@ -10,7 +10,7 @@ import pytest
 
 from civitals.exporters import json_report, terminal
 from civitals.monitor.model.gpu_marks import GpuMark
-from civitals.monitor.model.records import Marked
+from civitals.monitor.model.records import Marked, Sample, Stopping
 from civitals.monitor.store.catalog import report_of
 from civitals.monitor.store.recording import read_records
 from rigs import DATA
@@ -133,3 +133,14 @@ def test_workers_that_fit_alone_are_both_named(tmp_path):
 def test_a_leak_keeps_its_size_though_the_last_tick_shows_an_emptied_cgroup(tmp_path):
     report, _ = replay(DATA / "recordings/oomd-cgroup-v2.sqlite.gz", tmp_path)
     assert report.finding["contributors"][0]["amount"] > 140 << 20
+
+
+def test_starvation_is_seen_though_the_agent_was_starved_too(tmp_path):
+    file = tmp_path / "recording"
+    file.write_bytes(gzip.decompress((DATA / "recordings/t7-oversubscribed-cgroup-v2.sqlite.gz").read_bytes()))
+    recorded = list(read_records(file))
+    stop = next(each.t for each in recorded if isinstance(each, Stopping))
+    last = max(each.t for each in recorded if isinstance(each, Sample) and each.t < stop)
+    gap_from = stop - 0.55 * report_of(file).findings[0].contributors[0].amount  # of the stuck phase
+    thinned = (each for each in recorded if not (isinstance(each, Sample) and gap_from < each.t < last))
+    assert [each.cause for each in report_of(file, thinned).findings] == ["starved"]

@@ -12,6 +12,7 @@ from civitals.monitor.timeline.processes import Process, Snapshot, is_within
 Involved = Callable[[Process], bool]
 
 _WINDOW_SECONDS = 10.0
+_STARVED_AGENT_SECONDS = 1.0
 _BUSY_CORES = 0.1
 _CROWD = 4  # busy threads in the job; with so many, each has to get the next figure
 _CROWDED_CORES = 0.25
@@ -34,7 +35,10 @@ class Effort(NamedTuple):
 
 def effort(job: Job, since: float, t: float, involved: Involved) -> Effort:
     """The first half is left out: even a deadlock starts with work."""
-    window = job.history.between(max(since, t - min(_WINDOW_SECONDS, max(0.6, (t - since) / 2))), t)
+    start = max(since, t - min(_WINDOW_SECONDS, max(0.6, (t - since) / 2)))
+    window = job.history.between(start, t)
+    if len(window) < 2 and t - start > _STARVED_AGENT_SECONDS:  # it shares the job's quota: take the nearest ticks
+        window = [*job.history.between(since, start)[-1:], *window, *job.history.between(t, t + _WINDOW_SECONDS)[:1]]
     window = [snapshot for snapshot in window if any(map(involved, snapshot.processes))]
     if len(window) < 2 or window[-1].t - window[0].t < 0.25:
         return Effort("unknown")

@@ -22,7 +22,7 @@ def in_parallel(rounds):
 
 def test_oversubscribed():
     threads = in_parallel(1_000_000)
-    announce(6)
+    announce(10)
     threads[0].join()
 
 
