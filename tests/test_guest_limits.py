@@ -19,7 +19,11 @@ SMALL_SHM = "-p TemporaryFileSystem=/dev/shm:size=40M,mode=1777"
 
 @pytest.mark.parametrize(("starter", "within"), [("thread", CONTAINER), ("child", "")], ids=["thread", "child"])
 def test_background_work(v2, starter, within):  # M5
-    job = v2.run(f"{PYTEST} m5_background.py -k 'starts_{starter} or bystander or victim'", within=within)
+    command = f"{PYTEST} m5_background.py -k 'starts_{starter} or bystander or victim'"
+    job = v2.run(command, within=within)
+    if "unshare: sigprocmask" in job.log:  # its words for a SIGKILL: `run` died too, and left only its live lines
+        assert "largest holder: what m5_background.py::test_starts_thread left running" in job.log
+        job = v2.run(command, within=within)
     report = job.kept_as(f"m5-{starter}")
     assert [verdict[:2] for verdict in report.verdicts] == [("oom_kill", "background")]
     assert report.contributors == [f"test_starts_{starter}"]
