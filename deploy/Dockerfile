@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t civitals .
+# kubernetes/daemonset.yaml shows what it needs from the host.
+FROM python:3.12-slim-bookworm AS build
+COPY . /src
+RUN python -m venv --without-pip /opt/civitals/venv \
+    && pip --python /opt/civitals/venv/bin/python install --no-cache-dir --constraint /src/requirements.lock /src
+
+FROM python:3.12-slim-bookworm
+# Files on the host get this id, so it is one that no account there is likely to have.
+RUN useradd --uid 10946 --user-group --no-create-home --home-dir /var/lib/civitals --shell /usr/sbin/nologin civitals \
+    && mkdir /etc/civitals
+COPY --from=build /opt/civitals/venv /opt/civitals/venv
+COPY --chmod=644 deploy/civitals.toml /etc/civitals/
+COPY --chmod=755 deploy/entrypoint.sh deploy/lib/publish-probe.sh /opt/civitals/
+ENV PATH=/opt/civitals/venv/bin:$PATH
+# It starts as root to prepare the host's folders. The daemon itself runs as `civitals`.
+ENTRYPOINT ["/opt/civitals/entrypoint.sh"]
+CMD ["civitals", "agent", "--config", "/etc/civitals/civitals.toml"]
