@@ -1,6 +1,8 @@
 """Builds the guest's disk: Debian with systemd and Python, kept between runs, and this checkout."""
 
+import compileall
 import hashlib
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -10,8 +12,15 @@ from pathlib import Path
 
 from rigs import CACHE, REPOSITORY, SCENARIOS, program
 
-PACKAGES = "systemd-sysv,systemd-oomd,earlyoom,e2fsprogs,udev,dbus,python3,procps,util-linux,linux-image-cloud-amd64"
+PACKAGES = (
+    "systemd-sysv,systemd-oomd,earlyoom,e2fsprogs,udev,dbus,procps,util-linux,linux-image-cloud-amd64,"
+    "python3,python3-pip,python3-venv"
+)
+LIBRARIES = "apscheduler msgspec platformdirs prometheus-client py-spy pytest pytest-forked pytest-xdist"
 GUEST_PYTHON = "3.11"  # Debian 12's
+HOST_BYTECODE_FITS = sys.implementation.cache_tag == f"cpython-{GUEST_PYTHON.replace('.', '')}"
+SITE = f"usr/local/lib/python{GUEST_PYTHON}/dist-packages"
+PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 SHELL_UNIT = """\
 [Service]
 ExecStart=/usr/bin/python3 /opt/guest_shell.py
@@ -33,32 +42,33 @@ def base_image():
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            _build(Path(scratch)).rename(folder)
+            _publish(_build(Path(scratch)), folder)
     return folder
 
 
 def _build(scratch):
     root, result, extras = scratch / "root", scratch / "result", scratch / "extras"
     result.mkdir()
-    site = extras / f"usr/local/lib/python{GUEST_PYTHON}/dist-packages"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
-    libraries = ["msgspec", "platformdirs", "prometheus-client", "py-spy", "pytest", "pytest-forked", "pytest-xdist"]
-    target = [f"--python-version={GUEST_PYTHON}", f"--target={site}", "-c", REPOSITORY / "requirements.lock"]
-    subprocess.run([*pip, *target, *libraries], check=True)
+    site = extras / SITE
+    locked = ["--only-binary=:all:", f"--python-version={GUEST_PYTHON}", "-c", REPOSITORY / "requirements.lock"]
+    subprocess.run([*PIP, "install", *locked, "--no-compile", f"--target={site}", *LIBRARIES.split()], check=True)
+    dependencies = [each for each in importlib.metadata.requires("civitals") if "extra ==" not in each]
+    subprocess.run([*PIP, "download", *locked, f"--dest={extras / 'opt/wheels'}", *dependencies], check=True)
     for path, text in {
         "opt/guest_shell.py": Path(__file__).with_name("guest_shell.py").read_text(),
         "etc/systemd/system/guest-shell.service": SHELL_UNIT,
-        "usr/local/bin/civitals": COMMAND,
+        "usr/bin/civitals": COMMAND,  # the installer's, in /usr/local/bin, comes before it
     }.items():
         (extras / path).parent.mkdir(parents=True, exist_ok=True)
         (extras / path).write_text(text)
-    shutil.move(site / "bin/py-spy", extras / "usr/local/bin")
-    (extras / "usr/local/bin/civitals").chmod(0o755)
+    shutil.move(site / "bin/py-spy", extras / "usr/bin")
+    (extras / "usr/bin/civitals").chmod(0o755)
     inside = [
         "useradd --create-home ci",
         "useradd --system civitals",
         "systemctl -q disable earlyoom systemd-oomd.service systemd-oomd.socket",  # the tests that need one start it
         "python3 -m compileall -q /usr/lib/python3.11 /usr/local/lib",  # compiling is slow when emulated
+        "systemctl -q mask getty.target systemd-logind.service timers.target e2scrub_reap.service",  # so is booting
     ]
     subprocess.run(
         [
@@ -79,9 +89,44 @@ def _build(scratch):
 
 
 def pack_checkout(archive):
-    """A tar of the product and the scenarios, laid out as the guest unpacks it."""
-    site = f"usr/local/lib/python{GUEST_PYTHON}/dist-packages/civitals"
-    with tarfile.open(archive, "w") as tar:
-        tar.add(REPOSITORY / "monitor", f"{site}/monitor")
-        tar.add(REPOSITORY / "exporters", f"{site}/exporters")
-        tar.add(SCENARIOS, "opt/scenarios")
+    """A tar of the product, what installs it, the scenarios and the runner, laid out as the guest unpacks it."""
+    wheel = _wheel()
+    code = {
+        f"{SITE}/civitals/monitor": REPOSITORY / "monitor",
+        f"{SITE}/civitals/exporters": REPOSITORY / "exporters",
+        "opt/github_runner": Path(__file__).with_name("github_runner"),
+    }
+    data = {"opt/scenarios": SCENARIOS, "opt/clone/deploy": REPOSITORY / "deploy", f"opt/wheels/{wheel.name}": wheel}
+    if HOST_BYTECODE_FITS:
+        for folder in code.values():
+            compileall.compile_dir(folder, quiet=1)
+    with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
+        for name, path in (code | data).items():
+            tar.add(path, name)
+
+
+def _wheel():
+    """Of this checkout. It is built from a copy, because a build leaves files beside its source."""
+    files = [REPOSITORY / name for name in ("pyproject.toml", "README.md", "LICENSE")]
+    for package in ("monitor", "exporters"):
+        files += sorted(path for path in (REPOSITORY / package).rglob("*") if path.is_file() and path.suffix != ".pyc")
+    contents = {str(path.relative_to(REPOSITORY)): path.read_bytes() for path in files}
+    folder = CACHE / f"wheel-{hashlib.sha256(repr(contents).encode()).hexdigest()[:12]}"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            source, result = Path(scratch, "source"), Path(scratch, "result")
+            for name, content in contents.items():
+                (source / name).parent.mkdir(parents=True, exist_ok=True)
+                (source / name).write_bytes(content)
+            subprocess.run([*PIP, "wheel", "--no-deps", f"--wheel-dir={result}", source], check=True)
+            _publish(result, folder)
+    (wheel,) = folder.iterdir()
+    return wheel
+
+
+def _publish(result, folder):
+    try:
+        result.rename(folder)
+    except OSError:
+        if not folder.exists():  # or another worker built it at the same time
+            raise
