@@ -95,7 +95,8 @@ class Job:
         return self.machine.sh(f"cat {self.folder}/log")
 
     def wait_for_log(self, text):
-        self.machine.wait_for(f"[[ -e {self.folder}/log && $(<{self.folder}/log) == *{shlex.quote(text)}* ]]")
+        load = f"IFS= read -rd '' log 2>/dev/null <{self.folder}/log"  # $(<file) would lose a final newline
+        self.machine.wait_for(f"{load}; [[ $log == *{shlex.quote(text)}* ]]")
         return self
 
     def cancel(self):
