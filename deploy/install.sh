@@ -47,7 +47,7 @@ build_venv() {
     die "pip failed. An earlier installation is still as it was."
   # Its users can't write bytecode here. Most of the code is pytest's, and only `civitals demo` runs that.
   "$venv/bin/python" -I -m compileall -q -x '/(_pytest|pluggy|pygments|packaging|tzdata|pip|setuptools)/' "$venv/lib"
-  runuser -u civitals -- "$venv/bin/python" -I -c 'import civitals.monitor.cli.main' ||
+  runuser -u civitals -- "$venv/bin/python" -I -c 'import civitals.monitor' ||
     die "other users can't run $python. Set PYTHON to one outside your home folder."
   touch "$venv/complete"
 }

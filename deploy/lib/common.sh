@@ -19,8 +19,12 @@ property() { systemctl show --value --property "$1" -- "$2"; }
 
 # The names that a runner's service gives it. A line in .env would override them.
 inherited_by() {
-  { property Environment "$1" | tr ' ' '\n'; tr '\0' '\n' <"/proc/$(property MainPID "$1")/environ"; } 2>/dev/null |
-    grep -oE '^"?[A-Z_]+=.' | sed 's/^"//; s/=.*//' || true
+  local entry entries running=()
+  read -ra entries <<<"$(property Environment "$1")"
+  { mapfile -d '' running <"/proc/$(property MainPID "$1")/environ"; } 2>/dev/null || true
+  for entry in "${entries[@]}" "${running[@]}"; do
+    if [[ $entry =~ ^\"?([A-Z_]+)=. ]]; then echo "${BASH_REMATCH[1]}"; fi
+  done
 }
 
 # edit_runners hooks|probe|remove: those that have a service, and those that --runner has named. Fails if any did.

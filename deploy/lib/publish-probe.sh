@@ -7,10 +7,11 @@ venv=$1 folder=$2
 
 install -d -o root -g root -m 755 "$folder" "$folder/civitals_probe"
 cd "$venv"/lib/python3*/site-packages/civitals/monitor/probe
-for file in civitals_probe/*.py sitecustomize.py; do
-  cp "$file" "$folder/.new"
-  mv -f "$folder/.new" "$folder/$file"
-done
+new=$(mktemp -d -p "$folder")
+cp -r civitals_probe sitecustomize.py "$new"
+mv -f "$new"/civitals_probe/*.py "$folder/civitals_probe"
+mv -f "$new/sitecustomize.py" "$folder"
+rm -r "$new"
 for file in "$folder"/civitals_probe/*.py; do
   [ -e "${file#"$folder"/}" ] || rm "$file"
 done
