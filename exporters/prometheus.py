@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 
-from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
@@ -17,6 +16,8 @@ _HELP = {
     "findings_total": "Findings of the jobs that have ended.",
     "finding_timestamp_seconds": "When each of the latest findings happened, with its victim and first contributor.",
     "test_running_seconds": "How long the test that runs now has been in its phase.",
+    "test_stalled_seconds": "How long a stuck test has been in its phase, with why and where.",
+    "job_stalled_seconds": "How long the job's longest stall has lasted; 0 if it has none.",
     "test_peak_memory_bytes": "Peak memory of a job's top tests, children included.",
     "test_retained_memory_bytes": "Memory that a job's top tests left behind after teardown.",
     "test_duration_seconds": "Duration of a job's slowest tests.",
@@ -57,19 +58,13 @@ _HELP = {
     "allocator_ooms_total": "Allocations that they refused, caught or not.",
     "agent_source_up": "1 if the source gave its last reading.",
     "agent_tick_lag_seconds": "The most that a tick was late in the last 75 seconds.",
-    "agent_dropped_marks_total": "Marks that were malformed or too long.",
+    "agent_dropped_marks_total": "Marks that were malformed or too long, and files removed from the spool.",
+    "agent_damaged_recordings": "Recordings that have been set aside.",
     "agent_faults_total": "Internal errors that the agent survived.",
 }
 
 _Labels = dict[str, str]
 _Series = tuple[str, _Labels, float | None]
-
-
-def serve(host: str, port: int, status: Callable[[], AgentStatus]) -> int:
-    """Returns the port, which matters if 0 was asked for."""
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(StatusCollector(status))
-    return start_http_server(port, host, registry)[0].server_port
 
 
 class StatusCollector(Collector):
@@ -119,6 +114,7 @@ def _series(status: AgentStatus) -> Iterator[_Series]:
     yield "agent_tick_lag_seconds", {}, status.tick_lag_seconds
     yield "agent_dropped_marks_total", {}, status.dropped_marks
     yield "agent_faults_total", {}, status.faults
+    yield "agent_damaged_recordings", {}, status.damaged_recordings
     # In turns, so that if the series run out, each job loses only its last and least.
     jobs = [(each for each in _job_series(job) if each[2] is not None) for job in status.jobs]
     yield from filter(None, chain.from_iterable(zip_longest(*jobs)))
@@ -128,6 +124,12 @@ def _job_series(job: JobGauges) -> Iterator[_Series]:
     labels = _job_labels(job.identity) | {"slot": str(job.slot)}
     yield "job_status", labels | {"status": job.status}, 1
     yield "job_duration_seconds", labels, job.duration_seconds
+    if job.status == "running":
+        yield "job_stalled_seconds", labels, max((each.seconds for each in job.stalls), default=0)
+    for stall in (each for each in job.stalls if each.worker):
+        where = {"worker": stall.worker, "test": stall.test, "phase": stall.phase, "location": stall.location}
+        known = {key: text or "" for key, text in where.items()}
+        yield "test_stalled_seconds", labels | known | {"cause": stall.cause}, stall.seconds
     yield "job_cpu_seconds_total", labels, job.cpu_seconds
     yield "job_memory_bytes", labels, job.memory
     yield "job_peak_memory_bytes", labels, job.recent_peak_memory

@@ -39,7 +39,7 @@ def verdict(report: Report) -> str:
     heavy = [test for test in report.tests if _weight(test) >= _WORTH_LISTING]
     lines += _test_table("heaviest tests", _heaviest(heavy, 5 if report.findings else 3))
     lines += [f"  note: {note}" for note in report.notes]
-    if report.findings or report.job.status != "passed":
+    if report.findings or report.job.status not in ("passed", "finished"):
         lines.append(f"  more: civitals report {report.job.id}")
     return _join(lines)
 

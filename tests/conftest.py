@@ -1,6 +1,7 @@
 import pytest
 
 from rigs import guest
+from rigs.ci_host import ci_host
 from rigs.gpu import FakeGpu
 from rigs.gpu_bench import GpuBench, has_real_gpu
 from rigs.machine import Machine
@@ -27,6 +28,12 @@ def civitals(tmp_path):
     product = Product(tmp_path)
     yield product
     product.close()
+
+
+@pytest.fixture
+def host():
+    with ci_host() as made:
+        yield made
 
 
 @pytest.fixture

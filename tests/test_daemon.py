@@ -12,15 +12,9 @@ from pytest import approx
 from rigs import MIB, REPOSITORY, wait_for
 from rigs.product import COMMAND, PYTEST, Daemon
 from rigs.prometheus import Prometheus
+from rigs.providers import JOBS
 
-GITHUB = {
-    "GITHUB_ACTIONS": "true",
-    "GITHUB_SERVER_URL": "https://github.example",
-    "GITHUB_REPOSITORY": "acme/photos",
-    "GITHUB_RUN_ID": "77",
-    "GITHUB_JOB": "unit",
-    "RUNNER_NAME": "runner-3",
-}
+GITHUB = JOBS["github"]
 GATED = """
     import os, time
     KEPT = []

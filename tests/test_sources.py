@@ -159,7 +159,7 @@ def test_bad_marks_are_dropped_and_counted(tmp_path, marks):
         b'{"k":"call","t":-1}',
         b'{"k":"what","t":1}',
         b"[" * 100_000,
-        b"x" * (3 * mark_files.MAX_LINE_BYTES),
+        b"x" * (mark_files.MAX_LINE_BYTES + 1),
     ]
     (tmp_path / "1.marks").write_bytes(b"\n".join([*bad, b'{"k":"call","t":5}', b""]))
     assert (times(marks.read_to_the_end()), marks.dropped) == ([5], len(bad))

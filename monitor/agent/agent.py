@@ -5,63 +5,63 @@ import copy
 import itertools
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 
 from civitals.monitor.agent.board import Board, RollingPeak
 from civitals.monitor.agent.channel import Peer
-from civitals.monitor.agent.gpus import MachineGpus, Tenancy
+from civitals.monitor.agent.gpus import Tenancy
 from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.agent.late_evidence import evidence_is_due
-from civitals.monitor.agent.watched_job import Event, MachineReadings, WatchedJob
-from civitals.monitor.diagnosis.live import stack_targets
+from civitals.monitor.agent.machine import Machine
+from civitals.monitor.agent.policy import Policy
+from civitals.monitor.agent.watched_job import WatchedJob
+from civitals.monitor.diagnosis.live import stack_target, stuck_processes
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
 from civitals.monitor.model.messages import Begin, Done, Notice, Reply, StepRecord, Targets, Verdict
-from civitals.monitor.model.readings import HostReading
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.status import AgentStatus
-from civitals.monitor.sources.host import HostSource
-from civitals.monitor.sources.kernel_log import KernelLog
+from civitals.monitor.sources.exits import Exit
+from civitals.monitor.sources.process import Stat
 from civitals.monitor.sources.process_tree import ProcessTable
-from civitals.monitor.sources.system_journal import SystemJournal
 from civitals.monitor.store.catalog import Catalog
 
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
+MAX_JOBS, MAX_JOBS_OF_A_USER = 256, 64
+_LOOKING_SECONDS = 0.5  # for new jobs, while there are none
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
-_LOW_MEMORY = 0.2  # of the machine; below this the host is read every tick
+_BACKLOG_SECONDS = 5.0
 
 log = logging.getLogger("civitals")
 
 
 class Agent:
-    """Its methods may be called from any thread."""
+    """Its public methods may be called from any thread."""
 
-    def __init__(
-        self, catalog: Catalog, read_environments: bool, on_finish: Callable[[Report], None] | None = None
-    ) -> None:
+    def __init__(self, catalog: Catalog, policy: Policy) -> None:
         self.catalog = catalog
-        self._read_environments = read_environments
-        self._on_finish = on_finish
+        self.ticked_at = time.monotonic()
+        self._policy = policy
         self._lock = threading.Lock()
-        self._wake = threading.Event()
+        self._busy = threading.Event()
         self._jobs: dict[str, WatchedJob] = {}
-        self._board = Board()
+        self._board = Board(policy.stall_seconds)
         self._health = Health()
-        self._table, self._host = ProcessTable(), HostSource()
-        self._kernel_log, self._gpus = KernelLog(), MachineGpus(self._health)
-        self._journal = SystemJournal()
-        self._last_host: HostReading | None = None
-        self._host_peak = RollingPeak()
+        self._table, self._machine = ProcessTable(), Machine(self._health)
+        self._looks_for_jobs = False
         self._lag = RollingPeak()
-        self._last_thorough = 0.0
+        self._last_thorough = -IDLE_TICK_SECONDS
         self._dropped_marks = 0
         self._faults = 0
+
+    def start(self) -> None:
         threading.Thread(target=self._sample_forever, name="sampler", daemon=True).start()
 
     def _sample_forever(self) -> None:
@@ -70,86 +70,121 @@ class Agent:
             with self._lock:
                 now = time.monotonic()
                 self._lag.add(now, max(0, int((now - due) * 1e6)))
+                interval = _THOROUGH_SECONDS if self._jobs else IDLE_TICK_SECONDS
                 try:
-                    self._tick(thorough=now - self._last_thorough > _THOROUGH_SECONDS - TICK_SECONDS / 2)
+                    self._tick(thorough=now - self._last_thorough > interval - TICK_SECONDS / 2)
+                    self.ticked_at = now
                 except Exception:
                     self._fault("a tick failed")
                 busy = bool(self._jobs)
-                self._wake.clear()
+                if not busy:
+                    self._busy.clear()
             # Deadlines keep the rate from drifting; a late tick is not made up for.
-            due = max(due + (TICK_SECONDS if busy else IDLE_TICK_SECONDS), time.monotonic() + TICK_SECONDS / 5)
+            pause = TICK_SECONDS if busy else _LOOKING_SECONDS if self._looks_for_jobs else IDLE_TICK_SECONDS
+            due = max(due + pause, time.monotonic() + TICK_SECONDS / 5)
             if busy:
                 time.sleep(max(0.0, due - time.monotonic()))
-            elif self._wake.wait(due - time.monotonic()):
+            elif self._busy.wait(due - time.monotonic()):
                 due = time.monotonic()
 
     def _fault(self, what: str) -> None:
         self._faults += 1
         if self._faults <= 10:
-            log.exception(what)
+            log.error("civitals: %s", what, exc_info=sys.exc_info()[1])
 
     def _tick(self, thorough: bool, rescan: bool = False, ending: str | None = None) -> None:
-        read = self._health.read
-        arrivals = read("processes", lambda: self._table.arrivals(rescan)) if self._jobs else None
-        eventful = [job.observe(arrivals or [], thorough) for job in self._jobs.values()]
-        last, host = self._last_host, None
-        events: list[Event] = [*self._gpus.new_xids()]
-        if thorough or events or any(eventful) or (last and last.memory_available < _LOW_MEMORY * last.memory_total):
-            host = self._last_host = read("host", self._host.read)
-            events += read("kernel_log", self._kernel_log.read) or ()
-            events += read("journal", self._journal.read) or ()
-        if host:
-            self._host_peak.add(time.monotonic(), host.memory_total - host.memory_available)
+        arrivals: list[tuple[int, Stat]] = []
+        if self._jobs or self._looks_for_jobs:
+            arrivals = self._health.read("processes", lambda: self._table.arrivals(rescan)) or []
+        for watched in self._jobs.values():
+            watched.admit(arrivals)
+        self._find_jobs(arrivals)
+        eventful = [watched.observe(thorough) for watched in self._jobs.values()]
         if thorough:
             self._last_thorough = time.monotonic()
-        machine = MachineReadings(host, self._gpus.read(), events, self._health.problems)
+        if self._jobs or thorough:
+            machine = self._machine.read(thorough or any(eventful))._replace(exits=self._gather(thorough))
         for watched in self._jobs.values():
             try:
                 watched.record(machine, thorough, ending)
                 self._board.note_memory(watched.job)
+                if thorough:
+                    self._follow_up(watched)
             except Exception:
                 self._fault(f"job {watched.job.started.id} could not be recorded")
 
-    def begin(self, begin: Begin, peer: Peer, marks_folder: int, notify: Callable[[Notice], None]) -> None:
-        """Takes over `marks_folder`. The job's first sample is in before this returns."""
+    # The daemon has more to do at these three points of a tick.
+
+    def _find_jobs(self, arrivals: list[tuple[int, Stat]]) -> None:
+        pass
+
+    def _gather(self, thorough: bool) -> list[Exit]:
+        return []
+
+    def _follow_up(self, watched: WatchedJob) -> None:
+        pass
+
+    def begin(self, begin: Begin, peer: Peer, marks_folder: int, notify: Callable[[Notice], None]) -> str:
+        """Takes over `marks_folder`, and returns the job's id. Its first sample is in by then."""
         with self._lock:
             try:
+                if peer.uid not in (0, os.fstat(marks_folder).st_uid):
+                    raise UserError("the marks folder belongs to another user")
                 watched = self._job_for(begin, peer)
             except BaseException:
                 os.close(marks_folder)
                 raise
             watched.begin_step(begin, peer.pid, marks_folder, notify)
             self._tick(thorough=True, rescan=True)
-            self._wake.set()
+            return watched.job.started.id
 
     def _job_for(self, begin: Begin, peer: Peer) -> WatchedJob:
         if not peer.pid:
             raise UserError("the agent can't see this job's processes")
         watched = self._jobs.get(begin.job_id)
+        if begin.resume:
+            if watched is None or not watched.awaits(begin.step, peer.pid):
+                raise UserError("there is no such step to go on with")
+            return watched
         if begin.join:
-            if watched is None or peer.uid not in (watched.owner, 0) or begin.step in watched.job.steps:
-                raise UserError("there is no such job to join")
             self._tick(thorough=False)  # so that the new `run` is known as a member
+            allowed = watched and (peer.pid in watched.tree or (peer.uid in (watched.owner, 0) and not peer.contained))
+            if not (watched and allowed) or begin.step in watched.job.steps:
+                raise UserError("there is no such job to join")
             return watched
         if watched:
             raise UserError("that job is being recorded already")
-        started = records.JobStarted(begin.t, begin.job_id, begin.identity, begin.unix_time)
-        journal = Journal(self.catalog.path(begin.job_id), started, peer.uid)
-        tenancy = Tenancy(journal.job, peer.uid, self.catalog)
-        watched = self._jobs[begin.job_id] = WatchedJob(journal, peer.uid, self._read_environments, tenancy)
+        self._check_room_for(peer.uid)
+        started, boot = (
+            records.JobStarted(begin.t, begin.job_id, begin.identity, begin.unix_time),
+            self._policy.daemon_boot,
+        )
+        return self._watch(Journal(self.catalog.path(begin.job_id), started, peer.uid, boot), peer.uid, boot)
+
+    def _check_room_for(self, uid: int) -> None:
+        if len(self._jobs) >= MAX_JOBS or sum(each.owner == uid for each in self._jobs.values()) >= MAX_JOBS_OF_A_USER:
+            raise UserError(f"at most {MAX_JOBS} jobs are recorded at once, {MAX_JOBS_OF_A_USER} of one user")
+
+    def _watch(self, journal: Journal, owner: int, boot: str | None) -> WatchedJob:
+        tenancy = Tenancy(journal.job, owner, self.catalog)
+        watched = self._jobs[journal.job.started.id] = WatchedJob(journal, owner, boot, self._policy, tenancy)
         self._board.add(watched.job, time.monotonic())
+        self._busy.set()
         return watched
+
+    def hook(self, event: str, peer: Peer) -> Report | None:
+        raise UserError("only the daemon takes hooks")
 
     def tell(self, job_id: str, record: StepRecord, step: str) -> Reply:
         if isinstance(record, records.StepEnded):
             return Verdict(self._end_step(job_id, record))
         with self._lock:
             watched = self._open(job_id, step)
-            watched.journal.add(record)
+            watched.take(record)
             if not isinstance(record, records.Stopping):
                 return Done()
             self._tick(thorough=True, ending=step)
-            return Targets(stack_targets(watched.job, watched.job.steps[step], record.t))
+            return Targets([*map(stack_target, stuck_processes(watched.job, watched.job.steps[step], record.t))])
 
     def report(self, job_id: str, step: str) -> Report:
         with self._lock:
@@ -177,10 +212,11 @@ class Agent:
         began = time.monotonic()
         for turn in itertools.count():
             with self._lock:
-                job = self._open(job_id, ended.step).job
+                watched, waited = self._open(job_id, ended.step), time.monotonic() - began
                 if turn:
                     self._tick(thorough=True)
-                if not evidence_is_due(job, ended, time.monotonic() - began, self._journal.is_followed):
+                backlog = watched.is_behind(ended.step) and waited < _BACKLOG_SECONDS
+                if not (backlog or evidence_is_due(watched.job, ended, waited, self._machine.journal_is_followed)):
                     return
             time.sleep(TICK_SECONDS if turn else 0)
 
@@ -193,18 +229,26 @@ class Agent:
             watched.end_step(ended)
             if step is not job.first_step:
                 return diagnose(job, step)
-            del self._jobs[job_id]
-            self._dropped_marks += watched.dropped_marks
+            self._retire(watched)
+        return self._conclude(watched)
+
+    def _retire(self, watched: WatchedJob) -> None:
+        del self._jobs[watched.job.started.id]
+        self._dropped_marks += watched.dropped_marks
+
+    def _conclude(self, watched: WatchedJob) -> Report:
+        """The job is ours alone now, and the others are sampled meanwhile."""
         report = None
         try:
-            report = diagnose(job, step)  # the job is ours alone now, and the others are sampled meanwhile
+            report = diagnose(watched.job)
         finally:
+            self._publish(watched, report)  # first: a recording with a summary is never looked at again
             watched.close(report.job if report else None)
-            with self._lock:
-                self._board.finish(job, report, time.monotonic())
-        if self._on_finish:
-            self._on_finish(report)
         return report
+
+    def _publish(self, watched: WatchedJob, report: Report | None) -> None:
+        with self._lock:
+            self._board.finish(watched.job, report, time.monotonic())
 
     def status(self) -> AgentStatus:
         with self._lock:
@@ -214,9 +258,9 @@ class Agent:
             for watched in jobs:
                 sources |= {name: sources.get(name) or problem for name, problem in watched.health.problems.items()}
             return AgentStatus(
-                host=self._last_host,
-                recent_peak_host_memory=self._host_peak.value(now),
-                gpus=self._gpus.gauges(watched.job for watched in jobs),
+                host=self._machine.last_host,
+                recent_peak_host_memory=self._machine.host_peak.value(now),
+                gpus=self._machine.gpus.gauges(watched.job for watched in jobs),
                 jobs=copy.deepcopy(self._board.jobs(now)),
                 findings=self._board.findings(now),
                 finding_counts=dict(self._board.finding_counts),
@@ -227,7 +271,9 @@ class Agent:
             )
 
     def close(self) -> None:
-        """Leaves the recordings unfinished, for each job's `run` to take over."""
-        with self._lock:
-            while self._jobs:
-                self._jobs.popitem()[1].close(None)
+        """Leaves the recordings unfinished, for the next daemon or each job's `run`. It keeps the lock for good."""
+        self._lock.acquire()
+        while self._jobs:
+            watched = self._jobs.popitem()[1]
+            watched.journal.add(records.Paused(time.monotonic()))
+            watched.close(None)

@@ -1,9 +1,10 @@
-"""Decides when a running job's `civitals run` should hear from the agent."""
+"""Decides when a running job's memory is worth a line in its log, and its stacks are worth taking."""
 
-from civitals.monitor.diagnosis.live import near_limit_line, stack_targets
-from civitals.monitor.model.messages import NearLimit, Stalled
+from civitals.monitor.diagnosis.live import near_limit_line, stuck_processes
+from civitals.monitor.model.messages import NearLimit
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import tightest_limit
+from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import Step
 
 _FIRST_HEADROOM = {True: 0.2, False: 0.1}  # of a cgroup's limit, and of the machine
@@ -11,7 +12,6 @@ _LAST_HEADROOM = 0.02
 _LOOK_AHEAD_TICKS = 2
 _LINES_AT_ONCE = 8
 _SECONDS_A_LINE = 30.0  # after those
-_STALL_SECONDS = 20.0
 
 
 class MemoryAlarm:
@@ -47,19 +47,19 @@ class MemoryAlarm:
 class StallAlarm:
     """Asks for stacks while a stall lasts: a signal to the whole process group leaves no time for them."""
 
-    def __init__(self) -> None:
-        self._interval = _STALL_SECONDS
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = self._interval = stall_seconds
         self._next_at = 0.0
-        self._pids: set[int] = set()
+        self._stalls: set[tuple[Process, object]] = set()
 
-    def check(self, job: Job, step: Step) -> Stalled | None:
-        if job.now - step.started.t < _STALL_SECONDS:
-            return None
-        targets = stack_targets(job, step, job.now, _STALL_SECONDS)
-        pids = {target.local_pid for target in targets}
-        new, self._pids = pids - self._pids, pids
-        if not targets or (not new and job.now < self._next_at):
-            return None
-        self._interval = _STALL_SECONDS if new else min(2 * self._interval, 300.0)
+    def check(self, job: Job, step: Step) -> list[Process]:
+        if job.now - step.started.t < self._stall_seconds:
+            return []
+        stuck = stuck_processes(job, step, job.now, self._stall_seconds)
+        stalls: set[tuple[Process, object]] = {(each, each.worker and each.worker.attempt) for each in stuck}
+        new, self._stalls = stalls - self._stalls, stalls
+        if not stuck or (not new and job.now < self._next_at):
+            return []
+        self._interval = self._stall_seconds if new else min(2 * self._interval, 300.0)
         self._next_at = job.now + self._interval
-        return Stalled(targets)
+        return stuck

@@ -1,15 +1,17 @@
 """What an agent shows of its jobs, bounded however many tests and jobs go by."""
 
 import heapq
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from itertools import count
 
 from civitals.monitor.diagnosis.gpu_results import GpuResults
+from civitals.monitor.diagnosis.live import stalls
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.model.records import Identity
 from civitals.monitor.model.report import CAUSES, AttemptResult, Report
-from civitals.monitor.model.status import DatedFinding, JobGauges, PoolGauges, RunningTest
+from civitals.monitor.model.status import DatedFinding, JobGauges, PoolGauges, Published, RunningTest
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.worker import Worker
 
@@ -119,7 +121,9 @@ def _is_alive(worker: Worker) -> bool:
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, stall_seconds: float = 20.0) -> None:
+        self._stall_seconds = stall_seconds
+        self._counted: deque[str] = deque(maxlen=MAX_FINDINGS)
         # Prometheus' increase() misses a counter that first appears at 1.
         self.finding_counts = Counter({(kind, cause): 0 for kind in CAUSES for cause in (*CAUSES[kind], "unknown")})
         self._entries: dict[str, _Entry] = {}
@@ -127,26 +131,50 @@ class Board:
 
     def add(self, job: Job, now: float) -> None:
         self._forget_old(now)
-        labels = _labels(job.started.identity)
-        taken = {each.gauges.slot for each in self._entries.values() if _labels(each.gauges.identity) == labels}
-        self._entries[job.started.id] = _Entry(job, next(slot for slot in count() if slot not in taken))
+        self._entries[job.started.id] = _Entry(job, self._free_slot(job.started.identity))
+
+    def _free_slot(self, identity: Identity) -> int:
+        others = (each.gauges for each in self._entries.values())
+        taken = {each.slot for each in others if _labels(each.identity) == _labels(identity)}
+        return next(slot for slot in count() if slot not in taken)
 
     def note_memory(self, job: Job) -> None:
-        self._entries[job.started.id].peak.add(job.history.latest.t, job.memory)
+        entry, identity = self._entries[job.started.id], job.started.identity
+        entry.peak.add(job.history.latest.t, job.memory)
+        if entry.gauges.identity != identity:
+            entry.gauges.slot, entry.gauges.identity = self._free_slot(identity), identity
 
-    def finish(self, job: Job, report: Report | None, now: float) -> None:
+    def finish(self, job: Job, report: Report | None, now: float) -> bool:
+        """False if an earlier daemon had got this far with the job."""
         started = job.started
         self._entries[started.id].finish(report, now)
+        if started.id in self._counted:
+            return False
         for finding in reversed(report.findings) if report else ():
             self.finding_counts[finding.kind, finding.cause] += 1
             dated = DatedFinding(finding, started.identity, started.id, started.unix_time + finding.at_seconds)
             self._findings.append((now, dated))
+        if report and report.findings:
+            self._counted.append(started.id)
+        return True
+
+    def published(self) -> Published:
+        epoch = time.time() - time.monotonic()
+        counts = [(*pair, number) for pair, number in self.finding_counts.items() if number]
+        return Published(counts, [(epoch + t, each) for t, each in self._findings], list(self._counted))
+
+    def restore(self, published: Published) -> None:
+        epoch = time.time() - time.monotonic()
+        self.finding_counts.update({(kind, cause): number for kind, cause, number in published.counts})
+        self._findings.extend((t - epoch, each) for t, each in published.findings)
+        self._counted.extend(published.job_ids)
 
     def jobs(self, now: float) -> list[JobGauges]:
         self._forget_old(now)
         shown = list(self._entries.values())[:MAX_JOBS]
         for entry in shown:
             entry.refresh(now)
+            entry.gauges.stalls = stalls(entry.job, self._stall_seconds) if entry.job else []
         return [entry.gauges for entry in shown]
 
     def findings(self, now: float) -> list[DatedFinding]:

@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from civitals.monitor.sources.process import read_owner
+
 MAX_REQUEST_BYTES = 4 << 20
 
 
 class Peer(NamedTuple):
     pid: int  # 0 if it is in a pid namespace that we can't see into
     uid: int
+    contained: bool  # in a pid namespace below ours, where being root says little
 
 
 class Channel:
@@ -30,7 +33,9 @@ class Channel:
 
     def peer(self) -> Peer:
         credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-        return Peer(*struct.unpack("iII", credentials)[:2])
+        pid, uid, _ = struct.unpack("iII", credentials)
+        owner = read_owner(pid)
+        return Peer(pid, uid, owner is None or owner.contained)
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         data = msgspec.json.encode(message) + b"\n"

@@ -4,6 +4,7 @@ import os
 import queue
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +18,13 @@ _Reply = TypeVar("_Reply", bound=Reply)
 
 class AgentLost(Exception):
     """It has gone, hung or refused. The client is closed."""
+
+
+class AgentGone(AgentLost):
+    """It hung up."""
+
+
+_GONE = Refusal("it has gone away")
 
 
 class Client:
@@ -38,11 +46,11 @@ class Client:
             pass
         finally:
             self.lost = True
-            self._replies.put(Refusal("it has gone away"))
+            self._replies.put(_GONE)
 
     def ask(self, request: Request, expect: type[_Reply], seconds: float, descriptors: Sequence[int] = ()) -> _Reply:
         # A hung agent stops reading too, so even sending needs a deadline.
-        watchdog = threading.Timer(seconds, self.close)
+        deadline, watchdog = time.monotonic() + seconds, threading.Timer(seconds, self.close)
         watchdog.daemon = True
         watchdog.start()
         try:
@@ -55,6 +63,8 @@ class Client:
         if isinstance(reply, expect):
             return reply
         self.close()
+        if reply is _GONE and time.monotonic() < deadline:
+            raise AgentGone(_GONE.reason)
         raise AgentLost(reply.reason if isinstance(reply, Refusal) else "it gave an unexpected answer")
 
     def close(self) -> None:

@@ -35,6 +35,11 @@ class MachineGpus:
             self._peaks[device.uuid].add(time.monotonic(), device.memory_used)
         return GpuPoll(min(poll.since for poll in polls), max(poll.t for poll in polls), devices)
 
+    def wait_until_polled(self, seconds: float = 10.0) -> None:
+        for source in self._sources.values():
+            source.answered.wait(seconds)
+        self.read()
+
     def new_xids(self) -> list[records.Xid]:
         xids = [xid for source in self._sources.values() for xid in source.new_xids()]
         self._xid_counts.update(xid.uuid for xid in xids)

@@ -1,5 +1,6 @@
 """Applies a job's records to its timeline and writes them down. A bad disk costs only the writing."""
 
+import contextlib
 import os
 import sqlite3
 import time
@@ -15,9 +16,10 @@ _MAX_FAILURES = 60  # in a row, about one a second
 
 
 class Journal:
-    def __init__(self, path: Path, started: JobStarted, owner: int) -> None:
+    def __init__(self, path: Path, started: JobStarted, owner: int, daemon_boot: str | None = None) -> None:
         """Takes over a recording of the same job that another agent left unfinished."""
         self.job = Job(started)
+        self.problem: Exception | None = None
         self._path = path
         self._unwritten: list[Record] = [started]
         self._failures = 0
@@ -28,11 +30,11 @@ class Journal:
             path.parent.mkdir(exist_ok=True, mode=0o700)
             self._lock = _lock(path.parent)
             if path.exists():
-                if recording.read_label(path) != (owner, None):
+                if recording.read_label(path)[:2] != (owner, None):
                     raise UserError("it belongs to another job")
                 if earlier := list(recording.read_records(path)):
-                    self.job, self._unwritten = Job.replay(earlier), []
-            self._writer = recording.Writer(path, owner)
+                    self.job, self._unwritten = _replay(path, earlier), []
+            self._writer = recording.Writer(path, owner, daemon_boot)
         except (OSError, sqlite3.Error, UserError) as error:
             self._give_up(error)
 
@@ -40,6 +42,10 @@ class Journal:
         self.job.apply(record)
         if self._writer:
             self._unwritten.append(record)
+
+    def note(self, text: str, marks_lost: bool = False) -> None:
+        if all(note.text != text for note in self.job.notes):
+            self.add(Note(text, marks_lost))
 
     def flush(self, last_chance: bool = False) -> None:
         """A test that fills the disk often cleans up again, so what can't be written waits for a while."""
@@ -52,6 +58,11 @@ class Journal:
                     return
                 self._give_up(error)
         self._unwritten, self._failures = [], 0
+
+    def sync(self) -> None:
+        with contextlib.suppress(OSError):  # a failing disk shows in `flush` too
+            if writer := self._writer:
+                writer.sync()
 
     def close(self, summary: JobSummary | None) -> None:
         self.flush(last_chance=True)
@@ -70,8 +81,15 @@ class Journal:
 
     def _give_up(self, error: Exception) -> None:
         self._close_writer(None)
-        reason = getattr(error, "strerror", None) or error
+        self.problem, reason = error, getattr(error, "strerror", None) or error
         self.job.apply(Note(f"The recording could not be saved in {self._path.parent} ({reason})."))
+
+
+def _replay(path: Path, recorded: list[Record]) -> Job:
+    try:
+        return Job.replay(recorded)
+    except (ValueError, KeyError) as error:
+        raise recording.Damaged(f"the records of {path} don't fit together ({error})") from error
 
 
 def _lock(folder: Path) -> int:

@@ -6,7 +6,11 @@ import socket
 import stat
 import threading
 import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from civitals.monitor.agent.agent import Agent, log
 from civitals.monitor.agent.channel import MAX_REQUEST_BYTES, Channel, short_address
@@ -14,13 +18,15 @@ from civitals.monitor.errors import UserError
 from civitals.monitor.model import messages
 from civitals.monitor.store import recording
 
-MAX_CONNECTIONS = 256
+MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_USER = 512, 128
+_NOBODY = -2  # root in a container is just another job
 
 
 class Server:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self._places = threading.BoundedSemaphore(MAX_CONNECTIONS)
+    def __init__(self, agent: Agent, abilities: Callable[[], messages.Abilities] | None = None) -> None:
+        self._agent, self._abilities = agent, abilities
+        self._connections: Counter[int] = Counter()  # by uid
+        self._counting = threading.Lock()
 
     def listen(self, path: Path) -> None:
         listener = socket.socket(socket.AF_UNIX)
@@ -38,23 +44,30 @@ class Server:
                 time.sleep(0.1)
 
     def adopt(self, connection: socket.socket) -> None:
-        if self._places.acquire(blocking=False):
-            threading.Thread(target=self._serve, args=(connection,), name="client", daemon=True).start()
-        else:
-            connection.close()
+        conversation = _Conversation(self._agent, self._abilities, connection)
+        uid = conversation.peer.uid
+        with self._counting:
+            if self._connections.total() >= MAX_CONNECTIONS or self._connections[uid] >= MAX_CONNECTIONS_OF_A_USER:
+                connection.close()
+                return
+            threading.Thread(target=self._serve, args=(conversation,), name="client", daemon=True).start()
+            self._connections[uid] += 1
 
-    def _serve(self, connection: socket.socket) -> None:
+    def _serve(self, conversation: "_Conversation") -> None:
         try:
-            _Conversation(self._agent, Channel(connection, messages.Request, MAX_REQUEST_BYTES)).hold()
+            conversation.hold()
         finally:
-            self._places.release()
+            with self._counting:
+                self._connections[conversation.peer.uid] -= 1
 
 
 class _Conversation:
-    def __init__(self, agent: Agent, channel: Channel) -> None:
-        self._agent = agent
-        self._channel = channel
-        self._peer = channel.peer()
+    def __init__(
+        self, agent: Agent, abilities: Callable[[], messages.Abilities] | None, connection: socket.socket
+    ) -> None:
+        self._agent, self._abilities = agent, abilities
+        self._channel = Channel(connection, messages.Request, MAX_REQUEST_BYTES)
+        self.peer = self._channel.peer()
         self._begin: messages.Begin | None = None
 
     def hold(self) -> None:
@@ -76,6 +89,11 @@ class _Conversation:
     def _answer(self, request: messages.Request) -> messages.Reply:
         if isinstance(request, messages.Ping):
             return messages.Done()
+        if isinstance(request, messages.AskAbilities):
+            return self._abilities() if self._abilities else messages.Refusal("it is not a daemon")
+        if isinstance(request, messages.Hook):
+            report = self._agent.hook(request.event, self.peer)
+            return messages.Verdict(report) if report else messages.Done()
         if isinstance(request, messages.ListJobs):
             return messages.Jobs(self._agent.catalog.summaries(self._only_jobs_of()))
         if isinstance(request, messages.Fetch):
@@ -83,9 +101,9 @@ class _Conversation:
         if isinstance(request, messages.Begin):
             if request.protocol != messages.PROTOCOL or self._begin:
                 raise UserError(f"this agent speaks protocol {messages.PROTOCOL}, for one step a connection")
-            self._agent.begin(request, self._peer, self._channel.take_descriptor(), self._channel.offer)
-            self._begin = request
-            return messages.Done()
+            job_id = self._agent.begin(request, self.peer, self._channel.take_descriptor(), self._channel.offer)
+            self._begin = replace(request, job_id=job_id)
+            return messages.Done(job_id)
         if self._begin is None or getattr(request, "step", self._begin.step) != self._begin.step:
             raise UserError("that is not this connection's step")
         if isinstance(request, messages.AskReport):
@@ -93,7 +111,9 @@ class _Conversation:
         return self._agent.tell(self._begin.job_id, request, self._begin.step)
 
     def _only_jobs_of(self) -> int | None:
-        return None if self._peer.uid in (0, os.geteuid()) else self._peer.uid
+        if self.peer.uid in (0, os.geteuid()):
+            return _NOBODY if self.peer.contained else None
+        return self.peer.uid
 
     def _fetch(self, job_id: str) -> messages.Done:
         catalog = self._agent.catalog
@@ -103,5 +123,5 @@ class _Conversation:
                 raise UserError(f"there is no job {job_id}")
             if not stat.S_ISREG(os.fstat(destination.fileno()).st_mode):
                 raise UserError("a recording can only be written to a file")
-            catalog.export(job_id, destination)
+            catalog.export(job_id, destination, scratch=catalog.data_dir)  # the daemon may write nowhere else
         return messages.Done()

@@ -1,187 +1,169 @@
-"""One job under an agent: reads its sources each tick, and turns what they give into records."""
+"""One job under an agent: its open steps, and the records that each tick adds."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator
 
 from civitals.monitor.agent.alarms import MemoryAlarm, StallAlarm
 from civitals.monitor.agent.gpus import Tenancy
 from civitals.monitor.agent.health import Health
+from civitals.monitor.agent.job_sampler import JobSampler
 from civitals.monitor.agent.journal import Journal
+from civitals.monitor.agent.machine import MachineReadings
+from civitals.monitor.agent.open_step import OpenStep
+from civitals.monitor.agent.policy import Policy
+from civitals.monitor.diagnosis.live import stack_target
 from civitals.monitor.model import records
-from civitals.monitor.model.marks import ThreadFaults
-from civitals.monitor.model.messages import Begin, Notice
-from civitals.monitor.model.readings import CgroupReading, GpuPoll, HostReading, ProcessReading
+from civitals.monitor.model.messages import Begin, Notice, Stalled, StepRecord
 from civitals.monitor.model.report import JobSummary
-from civitals.monitor.sources.cgroups import CgroupSource
+from civitals.monitor.sources.exits import Exit
 from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.sources.process import Stat
-from civitals.monitor.sources.process_tree import MAX_PROCESSES, Changes, ProcessTree
+from civitals.monitor.sources.process_tree import MAX_PROCESSES, ProcessTree
+from civitals.monitor.timeline.processes import Process
 
-_THREADS_STEP_BYTES = 512 << 10
-Event = records.KernelKill | records.JournalKill | records.Xid
-
-
-class MachineReadings(NamedTuple):
-    """What all jobs share in one tick."""
-
-    host: HostReading | None
-    gpus: GpuPoll | None
-    events: list[Event]
-    problems: dict[str, str | None]
-
-
-@dataclass
-class _OpenStep:
-    marks: MarkFiles
-    notify: Callable[[Notice], None]
-    stall_alarm: StallAlarm = field(default_factory=StallAlarm)
+_EXIT_DELAY = 1.0  # the kernel tells of an exit only after it has told the parent
 
 
 class WatchedJob:
-    def __init__(self, journal: Journal, owner: int, read_environments: bool, tenancy: Tenancy) -> None:
+    def __init__(self, journal: Journal, owner: int, boot: str | None, policy: Policy, tenancy: Tenancy) -> None:
         self.journal = journal
         self.job = journal.job
         self.owner = owner
+        self.boot = boot
         self.health = Health()
+        self.tree = ProcessTree(self.job.started.id, owner, policy.read_environments)
+        self.steps: dict[str, OpenStep] = {}
         self.dropped_marks = 0
-        self._tree = ProcessTree(self.job.started.id, read_environments)
-        self._cgroups = CgroupSource()
-        self._tenancy = tenancy
-        self._steps: dict[str, _OpenStep] = {}
+        self.ending = False
+        self.stalled: list[Process] = []  # with no `run` to take their stacks
+        self._policy, self._tenancy = policy, tenancy
+        self._sampler = JobSampler(self.job, self.tree, self.health)
         self._memory_alarm = MemoryAlarm()
-        self._sample = records.Sample(0.0, 0.0)
-        self._seen: list[records.ProcessSeen] = []
-        self._last_cgroups: list[CgroupReading] | None = None
-        self._last_gpus: GpuPoll | None = None
-        self._left_by_last_agent = set(self.job.live)
+
+    def open_step(self, step: str, marks_folder: int | None, shared: bool = False) -> OpenStep:
+        opened = self.steps[step] = OpenStep(StallAlarm(self._policy.stall_seconds))
+        if marks_folder is not None:
+            offsets = {stream: offset for (its_step, stream), offset in self.job.offsets.items() if its_step == step}
+            opened.marks = MarkFiles(step, marks_folder, offsets, shared, self._policy.max_marks_bytes)
+        return opened
 
     def begin_step(self, begin: Begin, run_pid: int, marks_folder: int, notify: Callable[[Notice], None]) -> None:
-        offsets = {stream: offset for (step, stream), offset in self.job.offsets.items() if step == begin.step}
-        self._steps[begin.step] = _OpenStep(MarkFiles(begin.step, marks_folder, offsets), notify)
+        self.open_step(begin.step, marks_folder).notify = notify
         self.journal.add(
             records.StepStarted(
                 begin.t, begin.step, begin.identity.name, run_pid, begin.probe, begin.time_limit, begin.settings
             )
         )
-        self._tree.add_root(run_pid, begin.step)
+        self.learn(begin.identity.name if begin.named else None, begin.ci_time_limit)
+        self.tree.add_root(run_pid, begin.step)
 
-    def observe(self, arrivals: list[tuple[int, Stat]], thorough: bool) -> bool:
-        """The first half of a tick; says whether a process ended or an OOM counter moved.
+    def learn(self, name: str | None, time_limit: records.TimeLimit | None) -> None:
+        """A workflow's variables reach its steps, but not the hook that came before them."""
+        outline = self.job.outline
+        if name and outline.found and not outline.named:
+            self.journal.add(records.Renamed(name))
+        if time_limit and (outline.time_limit is None or outline.time_limit.seconds != time_limit.seconds):
+            self.journal.add(time_limit)
 
-        Processes are read before the OOM counters, so that a tick with no kill in it shows them alive.
-        """
-        since = time.monotonic()
-        changes = self.health.read("processes", lambda: self._read_processes(arrivals, thorough)) or Changes()
-        if self._left_by_last_agent:
-            changes.gone += [(pid, None) for pid in self._left_by_last_agent if pid not in self._tree]
-            self._left_by_last_agent = set()
-        self._seen = changes.seen
-        self._sample = sample = records.Sample(
-            round(time.monotonic(), 6), round(since, 6), changes.readings, changes.gone
-        )
-        sample.thread_faults = self._read_thread_faults(changes.readings)
-        cgroups = self.health.read("cgroup", lambda: self._read_cgroups(bool(changes.seen), thorough))
-        if cgroups is None or cgroups == self._last_cgroups:
-            return bool(changes.gone)
-        counted = [each.oom_kills for each in cgroups] != [each.oom_kills for each in self._last_cgroups or ()]
-        sample.cgroups = self._last_cgroups = cgroups
-        return counted or bool(changes.gone)
+    def take(self, record: StepRecord) -> None:
+        """A `run` that has found its daemon again tells it everything once more."""
+        step = self.job.steps[getattr(record, "step", "")] if not isinstance(record, records.Note) else None
+        if record not in ((*step.stops, *step.stacks) if step else self.job.notes):
+            self.journal.add(record)
 
-    def _read_processes(self, arrivals: list[tuple[int, Stat]], thorough: bool) -> Changes:
-        self._tree.admit(arrivals)
-        return self._tree.read(thorough)
+    def awaits(self, step: str, run_pid: int) -> bool:
+        """Whether that is the `run` of a step which an earlier daemon left open."""
+        opened = self.steps.get(step)
+        if opened is None or opened.notify or opened.ending:
+            return False
+        return self.job.steps[step].started.run_pid == run_pid and run_pid in self.tree
 
-    def _read_thread_faults(self, readings: list[ProcessReading]) -> list[tuple[int, ThreadFaults]]:
-        """Of workers in which tests have left threads running, once their size has moved."""
-        found = []
-        for reading in readings:
-            process = self.job.live.get(reading.pid)
-            last = (
-                process.worker.balance.background.latest if process and process.worker and process.is_worker else None
-            )
-            if last and last.threads and abs(reading.size - last.memory) >= _THREADS_STEP_BYTES:
-                found.append((reading.pid, self._tree.thread_faults(reading, last)))
-        return found
+    def admit(self, arrivals: list[tuple[int, Stat]]) -> None:
+        if arrivals:
+            self.health.read("processes", lambda: self.tree.admit(arrivals))
 
-    def _read_cgroups(self, members_changed: bool, thorough: bool) -> list[CgroupReading]:
-        if members_changed:
-            self._cgroups.follow(self._tree.memberships())
-        if thorough:
-            self._sample.cpu_quota = self._cgroups.read_cpu_quota()
-            if (tasks := self._cgroups.read_task_limit()) != self.job.tasks.limit:
-                self._sample.task_limit = tasks
-        return self._cgroups.read_memory(thorough)
+    def observe(self, thorough: bool) -> bool:
+        """The first half of a tick; says whether a process ended or an OOM counter moved."""
+        return self._sampler.observe(thorough)
 
     def record(self, machine: MachineReadings, thorough: bool, ending: str | None = None) -> None:
         """The second half. Marks are read last, so that none of a dead process's is missed."""
-        sample, add = self._sample, self.journal.add
+        sample, add, poll = self._sampler.sample, self.journal.add, machine.gpus
         sample.host = machine.host
-        poll, last = machine.gpus, self._last_gpus
-        if poll != last:
-            self._last_gpus, sample.gpus_polled = poll, (poll.since, poll.t) if poll else None
-            if not (poll and last and poll.devices == last.devices):
-                sample.gpus = poll.devices if poll else []
-        marks = self.health.read("marks", lambda: self._read_marks(ending)) or []
+        self._sampler.add_gpus(poll)
+        marks = self.health.read("marks", lambda: self.read_marks(ending, sample.t)) or []
         earlier = [each for each in marks if each.marks[0].t <= sample.t]
         later = [each for each in marks if each.marks[0].t > sample.t]
         departed = [process.worker for pid, _ in sample.gone if (process := self.job.live.get(pid))]
-        in_order: list[records.Record] = [*self._seen, *earlier, *machine.events, sample, *later]
+        in_order: list[records.Record] = [*self._sampler.seen, *earlier, *machine.events, sample, *later]
         for record in in_order:
             add(record)
+        for exited in self._own_exits(machine.exits):
+            add(exited)
         for tenant in self._tenancy.update(poll, thorough) if poll and (sample.gpus or thorough) else ():
             add(tenant)
         for worker in departed:
-            if worker and worker.process and worker.process.gone_at and worker.step in self._steps:
-                self._steps[worker.step].marks.retire(worker.stream)
-        if (sample.cgroups or sample.host) and (notice := self._memory_alarm.check(self.job)):
-            next(reversed(self._steps.values())).notify(notice)
+            opened = worker and worker.process and worker.process.gone_at and self.steps.get(worker.step)
+            if worker and opened and opened.marks:
+                opened.marks.retire(worker.stream)
+        notify = next((each.notify for each in reversed(self.steps.values()) if each.notify), None)
+        if notify and (sample.cgroups or sample.host) and (notice := self._memory_alarm.check(self.job)):
+            notify(notice)
         if thorough:
             self._keep_house(machine)
         if thorough or machine.events:
             self.journal.flush()
 
-    def _read_marks(self, ending: str | None) -> list[records.Marked]:
+    def _own_exits(self, exits: list[Exit]) -> Iterator[records.Exited]:
+        known = self.job.processes
+        for t, pid, status in exits:
+            process = known.get(pid)
+            if process and process.status != status and process.started <= t <= (process.gone_at or t) + _EXIT_DELAY:
+                yield records.Exited(pid, status)
+
+    def read_marks(self, ending: str | None, split_at: float = math.inf) -> list[records.Marked]:
         marks = []
-        for step, each in self._steps.items():
-            marks += (each.marks.read_to_the_end if step == ending else each.marks.read)(self._sample.t)
+        for step, each in self.steps.items():
+            if each.marks and step == ending:
+                marks += each.marks.read_to_the_end(split_at, self._policy.catch_up_seconds)
+            elif each.marks:
+                marks += each.marks.read(split_at)
         return marks
+
+    def is_behind(self, step: str) -> bool:
+        marks = self.steps[step].marks
+        return marks is not None and marks.behind
 
     def _keep_house(self, machine: MachineReadings) -> None:
         for source, problem in (self.health.problems | machine.problems).items():
             if self.job.sources.get(source, "") != problem:
                 self.journal.add(records.SourceState(source, problem))
-        if self._tree.overflowed:
-            self._note(f"The job had more than {MAX_PROCESSES} processes at once; the rest were not sampled.")
-        for step, each in self._steps.items():
-            if each.marks.dropped:
-                self._note("Some of the probe's marks were malformed and were dropped.", marks_lost=True)
-                self.dropped_marks, each.marks.dropped = self.dropped_marks + each.marks.dropped, 0
-            if each.marks.over_limit:
-                self._note("The probe's marks passed their limit; later tests are missing.", marks_lost=True)
-            if each.marks.out_of_space():
-                self._note("The data folder's disk was full, so tests may be missing.", marks_lost=True)
-            if notice := each.stall_alarm.check(self.job, self.job.steps[step]):
-                each.notify(notice)
-
-    def _note(self, text: str, marks_lost: bool = False) -> None:
-        if all(note.text != text for note in self.job.notes):
-            self.journal.add(records.Note(text, marks_lost))
+        if self.tree.overflowed:
+            self.journal.note(f"The job had more than {MAX_PROCESSES} processes at once; the rest were not sampled.")
+        for name, each in self.steps.items():
+            step = self.job.steps[name]
+            self.dropped_marks += each.note_trouble_with_marks(self.journal)
+            if (each.notify or step.is_found) and (stalled := each.stall_alarm.check(self.job, step)):
+                if each.notify:
+                    each.notify(Stalled([*map(stack_target, stalled)]))
+                else:
+                    self.stalled = [process for process in stalled if process.step == name]
 
     def is_open(self, step: str) -> bool:
-        return step in self._steps
+        return step in self.steps
 
     def end_step(self, ended: records.StepEnded) -> None:
-        if self._steps[ended.step].marks.ends_mid_line():
-            self._note("The probe could not write all of its marks, so tests may be missing.", marks_lost=True)
+        if self.job.steps[ended.step].is_found:  # a `run` that is still there gives its own verdict
+            for step in [each for each in self.steps if each != ended.step]:
+                self.end_step(records.StepEnded(ended.t, step, None))
+        self.steps[ended.step].note_missing_marks(self.journal)
         self.journal.add(ended)
         self.journal.flush(last_chance=True)
-        self._steps.pop(ended.step).marks.close()
+        self.steps.pop(ended.step).close()
 
     def close(self, summary: JobSummary | None) -> None:
         self.journal.close(summary)
-        self._tree.close()
-        self._cgroups.close()
-        while self._steps:
-            self._steps.popitem()[1].marks.close()
+        self.tree.close()
+        self._sampler.close()
+        while self.steps:
+            self.steps.popitem()[1].close()

@@ -1,18 +1,23 @@
-"""GitHub Actions."""
+"""GitHub Actions. It tells a job neither its time limit nor its leg of a matrix."""
 
 from collections.abc import Mapping
 
+from civitals.monitor.ci.provider import Description, Provider, link
 
-def describe(environment: Mapping[str, str]) -> dict[str, str]:
-    """The fields of an `Identity`; none outside GitHub Actions."""
-    if environment.get("GITHUB_ACTIONS") != "true":
-        return {}
-    server, repository, run = (environment.get(f"GITHUB_{key}", "") for key in ("SERVER_URL", "REPOSITORY", "RUN_ID"))
-    return {
-        "name": environment.get("GITHUB_JOB", ""),
-        "runner": environment.get("RUNNER_NAME", ""),
-        "repository": repository,
-        "run_url": f"{server}/{repository}/actions/runs/{run}" if server and repository and run else "",
-        "commit": environment.get("GITHUB_SHA", ""),
-        "branch": environment.get("GITHUB_HEAD_REF") or environment.get("GITHUB_REF_NAME", ""),
-    }
+
+def _describe(env: Mapping[str, str]) -> Description:
+    repository, run, job = env["GITHUB_REPOSITORY"], env["GITHUB_RUN_ID"], env["GITHUB_JOB"]
+    tracking = env["RUNNER_TRACKING_ID"]  # a step overwrites it to keep a process from being cleaned up
+    return Description(
+        key=(repository, run, job),
+        tie_breakers=(env["RUNNER_NAME"], env["GITHUB_RUN_ATTEMPT"], tracking * tracking.startswith("github_")),
+        name=job,
+        runner=env["RUNNER_NAME"],
+        repository=repository,
+        run_url=link(env["GITHUB_SERVER_URL"], repository, "actions/runs", run),
+        commit=env["GITHUB_SHA"],
+        branch=env["GITHUB_HEAD_REF"] or env["GITHUB_REF_NAME"],
+    )
+
+
+PROVIDER = Provider("GitHub Actions", ("GITHUB_ACTIONS",), _describe, job_process="Runner.Worker")

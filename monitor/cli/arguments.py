@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from civitals.monitor.errors import UserError
+from civitals.monitor.model.units import parse_duration
 
 DEFAULT_LISTEN = "127.0.0.1:10946"
-_NUMBER = r"(\d{1,9}(?:\.\d{1,9})?)"
-_DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s?)?")
 
 
 class Address(NamedTuple):
@@ -26,13 +25,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def duration(text: str) -> float:
-    parts = _DURATION.fullmatch(text.strip())
-    seconds = (
-        sum(float(part or 0) * unit for part, unit in zip(parts.groups(), (3600, 60, 1), strict=True)) if parts else 0
-    )
-    if not seconds:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a duration above zero, such as 90s, 34m or 1h30m")
-    return seconds
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def address(text: str) -> Address:
@@ -51,7 +47,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         return commands.add_parser(name, help=purpose, description=purpose, usage=usage, allow_abbrev=False)
 
     run = command("run", "run a command, record it and print a verdict", "%(prog)s [options] -- COMMAND...")
-    run.add_argument("--name", help="the job's name (default: the CI job's, or the command's)")
+    run.add_argument("--name", help="the job's name (default: CIVITALS_NAME, the CI job's, or the command's)")
     run.add_argument("--timeout", type=duration, metavar="34m", help="take stacks, end the command and exit 124")
     run.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
     run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
@@ -61,15 +57,18 @@ def parse(words: list[str]) -> argparse.Namespace:
     run.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     agent = command("agent", "record jobs as a daemon and serve their metrics")
-    agent.add_argument(
-        "--listen", type=address, default=DEFAULT_LISTEN, metavar="HOST:PORT", help="default: %(default)s"
-    )
+    agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"default: {DEFAULT_LISTEN}")
+    agent.add_argument("--config", type=Path, metavar="FILE", help="TOML; the environment and --listen override it")
+
+    hook = command("hook", "tell the daemon that a CI job has started or ended; always exits 0")
+    hook.add_argument("event", choices=("started", "completed"), help="`completed` prints the job's verdict")
+    command("doctor", "say what civitals can see on this machine, and how to fix each gap")
 
     jobs = command("jobs", "list the recorded jobs, newest first")
     report = command("report", "print a job's report")
     report.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help="default: the newest job")
-    for each in (jobs, report):
-        each.add_argument("--format", choices=("text", "json"), default="text")
+    jobs.add_argument("--format", choices=("text", "json"), default="text")
+    report.add_argument("--format", choices=("text", "json", "markdown"), default="text")
 
     export = command("export", "write one job's recording to a file")
     export.add_argument("job", metavar="JOB_ID")

@@ -11,7 +11,7 @@ from typing import IO
 
 import msgspec
 
-from civitals.exporters import json_report, terminal
+from civitals.exporters import json_report, markdown, terminal
 from civitals.exporters.text import plain
 from civitals.monitor import settings
 from civitals.monitor.agent.client import AgentLost, find_daemon
@@ -31,7 +31,8 @@ def jobs(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     found = _report(arguments.job)
-    _print(json_report.encode(found) if arguments.format == "json" else terminal.full_report(found).encode())
+    as_text = markdown.summary if arguments.format == "markdown" else terminal.full_report
+    _print(json_report.encode(found) if arguments.format == "json" else as_text(found).encode())
     return 0
 
 

@@ -1,55 +1,102 @@
 """`civitals agent`."""
 
 import argparse
+import contextlib
+import fcntl
 import logging
 import os
 import resource
 import signal
-from collections.abc import Callable
+import socket
+import time
+from datetime import datetime, timezone
 from pathlib import Path
 
-from civitals.exporters import prometheus, terminal
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from civitals.exporters import terminal
 from civitals.monitor import settings
-from civitals.monitor.agent.agent import Agent, log
+from civitals.monitor.agent.agent import log
+from civitals.monitor.agent.daemon import Daemon
+from civitals.monitor.agent.policy import Policy
 from civitals.monitor.agent.server import Server
-from civitals.monitor.cli.arguments import Address
+from civitals.monitor.cli import config as configuration
+from civitals.monitor.cli.config import Config
+from civitals.monitor.cli.metrics_port import serve_metrics, tls_context
 from civitals.monitor.errors import UserError
+from civitals.monitor.model.messages import Abilities
 from civitals.monitor.model.report import Report
-from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.sources import privileges, py_spy
+from civitals.monitor.sources.exits import Exits
+from civitals.monitor.sources.process import boot_id
+from civitals.monitor.store import retention
 from civitals.monitor.store.catalog import Catalog
-from civitals.monitor.store.recording import try_lock
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_MAX_MARKS_BYTES = 256 << 20  # of a step: some 500,000 tests, each of which takes about 1 KiB of our memory
+_CATCH_UP_SECONDS = 0.5
+_HOUSEKEEPING_SECONDS = 300
+_UNHEALTHY_SECONDS = 30.0
 
 
 def agent(arguments: argparse.Namespace) -> int:
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    log.setLevel(logging.INFO)
     if settings.is_set("CIVITALS_DISABLE"):
         log.info("civitals: CIVITALS_DISABLE is set, so the agent does not start")
         return 0
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # before any thread starts, so that all inherit it
+    config = configuration.load(arguments.config, arguments.listen)
+    tls = tls_context(config.tls_cert_file, config.tls_key_file, config.tls_client_ca_file)
+    # Before any thread starts, so that all inherit it:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    exits = Exits() if config.discovery else None
+    if "CAP_NET_ADMIN" in privileges.held():
+        privileges.give_up("CAP_NET_ADMIN")
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
-    catalog = Catalog(settings.data_dir())
-    sampler = Agent(catalog, not settings.is_set("CIVITALS_NO_DISCOVERY"), _log_verdict)
-    address = serve_metrics(arguments.listen, sampler.status)
-    socket = _listen_for_jobs(sampler)
-    log.info("civitals: metrics at http://%s/metrics, jobs at %s, recordings in %s", address, socket, catalog.data_dir)
+    locked = config.lock_memory and _lock_memory()
+
+    daemon = _make_daemon(config, exits)
+    url = serve_metrics(config.listen, daemon.status, lambda: _health_problem(daemon), tls)
+    path = _claim_socket(config.runtime_dir)
+    daemon.start()
+    try:
+        Server(daemon, lambda: _abilities(daemon, config, url, locked)).listen(path)
+    except OSError as error:
+        raise UserError(f"can't listen at {path}: {error.strerror}") from error
+    _schedule_housekeeping(daemon, config)
+    log.info("civitals: metrics at %s, jobs at %s, recordings in %s", url, path, config.data_dir)
+    _tell_systemd_we_are_ready()
     signal.sigwait(_STOP_SIGNALS)
-    socket.unlink(missing_ok=True)
-    sampler.close()
+    path.unlink(missing_ok=True)
+    daemon.close()
     return 0
 
 
-def serve_metrics(address: Address, status: Callable[[], AgentStatus]) -> Address:
+def _make_daemon(config: Config, exits: Exits | None) -> Daemon:
+    policy = Policy(config.discovery, config.stall_after, _MAX_MARKS_BYTES, _CATCH_UP_SECONDS, boot_id())
+    spool = config.spool_dir if config.discovery else None
     try:
-        return Address(address.host, prometheus.serve(address.host, address.port, status))
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"can't listen on {address}: {getattr(error, 'strerror', error)}") from error
+        if spool and not spool.exists():
+            spool.mkdir(parents=True)
+            spool.chmod(0o1733)  # anyone may leave a file, and only we may list them
+        return Daemon(Catalog(config.data_dir), policy, _log_verdict, exits, spool, config.job_ends_after)
+    except OSError as error:
+        raise UserError(f"can't use {spool} as spool_dir: {error.strerror}") from error
 
 
-def _listen_for_jobs(sampler: Agent) -> Path:
-    folders = settings.runtime_dirs()
+def _lock_memory() -> bool:
+    """Under a limit, locking would work at first, and later make allocations fail."""
+    if resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] == resource.RLIM_INFINITY:
+        with contextlib.suppress(OSError):
+            privileges.lock_memory()
+            return True
+    log.warning("civitals: lock_memory is left off: it needs LimitMEMLOCK=infinity, or `ulimit -l unlimited`")
+    return False
+
+
+def _claim_socket(chosen: Path | None) -> Path:
+    folders = [chosen] if chosen else settings.runtime_dirs()
     folder = next((each for each in folders if os.access(each, os.W_OK)), folders[-1])
     personal = folder == settings.personal_runtime_dir()
     path = folder / settings.SOCKET_NAME
@@ -57,13 +104,60 @@ def _listen_for_jobs(sampler: Agent) -> Path:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700 if personal else 0o755)
         if personal and folder.lstat().st_uid != os.geteuid():
             raise UserError(f"{folder} belongs to another user: set CIVITALS_RUNTIME_DIR")
-        if try_lock(folder) is None:
+        if not _lock(folder):
             raise UserError(f"another agent is listening at {path}")
         path.unlink(missing_ok=True)
-        Server(sampler).listen(path)
     except OSError as error:
         raise UserError(f"can't listen at {path}: {error.strerror}") from error
     return path
+
+
+def _lock(folder: Path) -> bool:
+    """A private file, since any user who can open what is locked could hold the lock against us."""
+    descriptor = os.open(folder / "agent.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _schedule_housekeeping(daemon: Daemon, config: Config) -> None:
+    def tidy() -> None:
+        retention.tidy(daemon.catalog, config.retention_age, config.retention_size)
+        daemon.damaged_recordings = retention.count_damaged(daemon.catalog)
+
+    scheduler = BackgroundScheduler(timezone=timezone.utc)
+    seconds, now = min(_HOUSEKEEPING_SECONDS, max(1, config.retention_age / 2)), datetime.now(timezone.utc)
+    # By default, a run that is a second late is skipped, and a starved machine makes every run late.
+    scheduler.add_job(tidy, "interval", seconds=seconds, next_run_time=now, misfire_grace_time=None)
+    scheduler.start()
+
+
+def _health_problem(daemon: Daemon) -> str | None:
+    silence = time.monotonic() - daemon.ticked_at
+    return f"nothing has been sampled for {silence:.0f} seconds" if silence > _UNHEALTHY_SECONDS else None
+
+
+def _abilities(daemon: Daemon, config: Config, url: str, memory_is_locked: bool) -> Abilities:
+    return Abilities(
+        uid=os.geteuid(),
+        capabilities=privileges.held(),
+        discovery=config.discovery,
+        sources=daemon.status().sources,
+        metrics_url=url,
+        data_dir=str(config.data_dir),
+        spool_dir=str(config.spool_dir) if config.spool_dir else None,
+        has_py_spy=py_spy.program() is not None,
+        memory_is_locked=memory_is_locked,
+        damaged_recordings=retention.count_damaged(daemon.catalog),
+    )
+
+
+def _tell_systemd_we_are_ready() -> None:
+    if address := os.environ.pop("NOTIFY_SOCKET", None):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
 
 
 def _log_verdict(report: Report) -> None:

@@ -13,10 +13,10 @@ from civitals.exporters.text import plain
 from civitals.monitor import ci, settings
 from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, run_unwatched
 from civitals.monitor.errors import UserError
+from civitals.monitor.model.messages import new_id
 from civitals.monitor.model.report import Report
 from civitals.monitor.runner import supervisor
 from civitals.monitor.runner.environment import job_environment
-from civitals.monitor.runner.link import new_id
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
 from civitals.monitor.runner.signals import undo_pythons_ignoring
@@ -83,16 +83,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> dict[str, str]:
     """Returns the command's environment."""
-    identity = ci.identify(os.environ, arguments.name, os.path.basename(arguments.command[0]) or "job")
+    job = ci.identify(os.environ, arguments.name, os.path.basename(arguments.command[0]) or "job")
+    if job.problem:
+        voice.say(job.problem)
     observer.begin(
-        identity, probe=not arguments.no_probe, own_agent=arguments.listen is not None, time_limit=arguments.timeout
+        job, probe=not arguments.no_probe, own_agent=arguments.listen is not None, time_limit=arguments.timeout
     )
     link = observer.link
     if arguments.listen and link.status:
-        from civitals.monitor.cli.daemon import serve_metrics
+        from civitals.monitor.cli.metrics_port import serve_metrics
 
         try:
-            voice.say(f"metrics at http://{serve_metrics(arguments.listen, link.status)}/metrics")
+            voice.say(f"metrics at {serve_metrics(arguments.listen, link.status)}")
         except UserError as error:
             voice.say(f"{error}; running without metrics")
     return job_environment(link, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)

@@ -21,6 +21,7 @@ class Death(NamedTuple):
     worker: Worker | None  # `None` for the command itself
     activity: Activity
     status: int | None  # an exit code, or minus the signal
+    shells_status: int | None = None  # if that is all that is known of the command
 
 
 def deaths_in(job: Job, step: Step) -> list[Death]:
@@ -38,8 +39,21 @@ def deaths_in(job: Job, step: Step) -> list[Death]:
         # The tests may have got the same signal, and not be gone yet.
         running = [pace.activity for pace in paces_at(job, step, step.ended.t) if pace.activity.span]
         activity = running[0] if len(running) == 1 else Activity(None, None, step.ended.t)
-        deaths.append(Death(step.ended.t, None, activity, status))
+        deaths.append(Death(step.ended.t, None, activity, status, step.status))
+    if step.is_found:
+        deaths += _deaths_of_steps(job, deaths)
     return sorted(deaths, key=lambda death: death.t)
+
+
+def _deaths_of_steps(job: Job, of_workers: list[Death]) -> list[Death]:
+    """Those of a found job's steps that no test, and no `run` inside them, accounts for."""
+    told = [each.t for each in of_workers] + [each.ended.t for each in job.steps.values() if each.ended and each.status]
+    return [
+        Death(entry.gone_at, None, Activity(None, None, entry.gone_at), status, entry.status)
+        for entry in job.outline.entries
+        if entry.entry == "step" and entry.gone_at and (status := _signal_status(entry.status))
+        if not any(entry.started <= t <= entry.gone_at + 1 for t in told)
+    ]
 
 
 def _death_of(step: Step, worker: Worker) -> Death | None:
@@ -84,14 +98,16 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
         finding.cause = "unknown"
         finding.summary = f"{subject} ended{code} in the middle of this test, with no record of an OOM kill."
         finding.advice = "Look in the test's output for a native crash, or for a call to os._exit() or exit()."
+        if step.is_found and death.status is None:
+            finding.summary += " Its exit status could not be seen, so a cancel can't be ruled out."
         if step.status == 0:
             finding.advice += " The step passed only because its script hides pytest's status: use `set -o pipefail`."
         finding.evidence = _memory_evidence(job, death)
         return finding
     name = signal_name(-death.status)
     how = f"died of {name}"
-    if death.worker is None and step.status is not None and step.status > 0:
-        how = f"exited with code {step.status}, which is how a shell reports {name}"
+    if death.shells_status is not None and death.shells_status > 0:
+        how = f"exited with code {death.shells_status}, which is how a shell reports {name}"
     if is_crash(death.status):
         finding.summary = f"{subject} {how}."
         finding.advice = (

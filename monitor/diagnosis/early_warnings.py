@@ -19,18 +19,21 @@ def early_warnings(job: Job, scope: Step, findings: list[Finding], silencer: Sil
         if finding.kind == "exhausted"
         for each in _LEAK_BEHIND.get(finding.cause, (finding.cause,))
     }
-    if any(each.kind == "oom_kill" or (each.kind == "alloc_failure" and each.shares) for each in findings):
+    if any(
+        each.kind in ("oom_kill", "runner_lost") or (each.kind == "alloc_failure" and each.shares) for each in findings
+    ):
         short.add("memory")
     if any(each.kind == "gpu_oom" and (each.severity == "error" or each.shares) for each in findings):
         short.add("gpu_memory")
     warnings = near_test_time_limits(job, scope, silencer)
-    if not scope.stops:  # that verdict can't wait, and fixtures that would have cleaned up were cut short
+    stopped = any(each.kind in ("timeout", "interrupted", "runner_lost") for each in findings)
+    if not (scope.stops or (scope.is_found and stopped)):  # fixtures that would have cleaned up were cut short
         warnings += leaks_in(job, scope, silencer)
     if "memory" not in short and all(each.cause != "starved" for each in findings):
         warnings += near_memory_limit(job, scope)
     if "gpu_memory" not in short:
         warnings += near_gpu_limit(job, scope) + retries(job, scope, silencer)
     for step in job.steps.values():
-        if scope in step.lineage() and not step.stops:
+        if scope in step.lineage() and not step.stops and not (step.is_found and stopped):
             warnings += near_time_limit(job, step)
     return [each for each in warnings if each.cause not in short] + leftover_processes(job, scope)

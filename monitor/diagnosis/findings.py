@@ -9,6 +9,7 @@ from civitals.monitor.diagnosis.deaths import Death, deaths_in, explain_death
 from civitals.monitor.diagnosis.exhaustion import explain_shortage
 from civitals.monitor.diagnosis.full_disk import explain_bus_error
 from civitals.monitor.diagnosis.gpu_errors import gpu_error_outside_tests, gpu_errors
+from civitals.monitor.diagnosis.lost_runner import explain_lost_runner
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
@@ -25,6 +26,7 @@ MAX_FINDINGS = 20
 _LEDGER_BUDGET = 50_000  # each refusal takes a pass over its worker's changes, and the verdict can't wait
 _AFTERMATH_SECONDS = 5.0
 _IMPORTANCE = (
+    "runner_lost",
     "oom_kill",
     "gpu_fault",
     "gpu_oom",
@@ -51,25 +53,27 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
         """An error needs a test that didn't pass in the end, or a step that didn't."""
         outcome = outcomes.get(finding.victim or "")
         excused = outcome in ("passed", "skipped") and could_be_deliberate
-        if excused or (outcome not in ("failed", "unfinished") and step.status == 0):
+        if excused or (outcome not in ("failed", "unfinished") and _passed(job, step, finding)):
             finding.severity = "warning"
             passed = f"the {'test' if excused else 'step'} passed all the same"
             finding.evidence.append("the test was then skipped" if excused and outcome == "skipped" else passed)
         return finding
 
-    findings = []
+    findings = explain_lost_runner(job, scope)
     for kill in kills:
         finding, activity = explain_kill(job, kill)
         stop = next((stop for stop in stops.values() if _follows(stop, kill)), None)
-        if stop and not kill.journalled:
+        if stop and not kill.journalled and not scope.is_found:
             finding.evidence.append(
                 f"the job was stopped {duration(max(0.0, stop.t - kill.event.t))} later, as systemd does after an "
                 "OOM kill unless the unit has OOMPolicy=continue; a CI provider shows that as a cancel"
             )
         its_own = kill.process is None or kill.process.starter is activity.span or not kill.process.starter
-        findings.append(judged(finding, scope, could_be_deliberate=its_own and not stop))
+        step = job.steps[kill.process.step] if kill.process and scope.is_found else scope
+        findings.append(judged(finding, step, could_be_deliberate=its_own and not stop))
     for step in steps:
-        stop = next((stops[each] for each in step.lineage() if each in stops), None)
+        above = (each for each in step.lineage() if not each.is_found or step.status is None)
+        stop = next((stops[each] for each in above if each in stops), None)
         own = _failed_tests(job, step) + gpu_errors(job, step) + _deaths(job, step, kills, stop)
         findings += [judged(finding, step) for finding in own]
         if step in stops and not any(_follows(stops[step], kill) for kill in kills):
@@ -77,6 +81,14 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
     if not findings and (refusal := gpu_error_outside_tests(job, scope) or refusal_outside_tests(job, scope)):
         findings.append(refusal)
     return findings
+
+
+def _passed(job: Job, step: Step, finding: Finding) -> bool:
+    if not step.is_found:
+        return step.status == 0
+    t = job.started.t + finding.at_seconds
+    running = [each for each in job.outline.entries if each.entry == "step" and each.alive_at(t - 0.5)]
+    return bool(running) and all(each.status == 0 for each in running)
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:
@@ -129,9 +141,9 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
     marks_lost = any(note.marks_lost for note in job.notes)
     for death in deaths_in(job, step):
         span, by_signal = death.activity.span, death.status is not None and death.status < 0
-        if (stop and death.t > stop.t - 1 and not is_crash(death.status)) or any(
-            _is_part_of(death, each) for each in kills
-        ):
+        began = death.worker.header.t if death.worker else 0.0
+        stopped = stop and death.t > stop.t - 1 and not is_crash(death.status) and (began < stop.t or not step.is_found)
+        if stopped or any(_is_part_of(death, each) for each in kills):
             continue
         if marks_lost and death.worker:  # its last mark isn't where it was
             if not by_signal:

@@ -1,9 +1,12 @@
-"""What can be said while a job still runs: that memory is nearly gone, and whose stacks to take."""
+"""What can be said while a job still runs: that memory is nearly gone, what has stalled, and whose stacks to take."""
 
+from civitals.monitor.diagnosis import stacks
 from civitals.monitor.diagnosis.accounting import holdings_at, sizes_under
+from civitals.monitor.diagnosis.effort import effort
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.diagnosis.shares import Split
 from civitals.monitor.model.messages import StackTarget
+from civitals.monitor.model.status import Stall
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import Limit
@@ -11,6 +14,7 @@ from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import Step
 
 _MAX_TARGETS = 8
+_PATIENCE_WITHOUT_TESTS = 3  # times as long: a job often waits for the network
 _HOLDER_PHRASES = {
     "test": "{}, running now",
     "leak": "{}, an earlier test",
@@ -38,17 +42,40 @@ def near_limit_line(job: Job, limit: Limit, racing: bool) -> str:
     return line
 
 
-def stack_targets(job: Job, step: Step, t: float, shortest_stall: float = 0.0) -> list[StackTarget]:
-    """The processes of the workers that may be stuck. With no workers, any Python that is being stopped."""
+def stalls(job: Job, shortest: float) -> list[Stall]:
+    step, t = job.first_step, job.now
+    if step is None:
+        return []
+    paces = paces_at(job, step, t)
+    if not paces and _has_stood_still(job, step, t, shortest):
+        return [Stall(None, None, None, t - step.active_at, "blocked", None)]
+    found = []
+    for pace in sorted((each for each in paces if each.stuck and each.age >= shortest), key=lambda each: -each.age):
+        worker, (span, phase, since) = pace.worker, pace.activity
+        pid = getattr(span, "forked_pid", None) or worker.header.pid
+        place = stacks.innermost(stacks.latest_stacks(job.steps[worker.step], since, [pid]))
+        cause = effort(job, since, t, pace.involves).cause
+        found.append(Stall(worker.name, pace.activity.victim, phase, pace.age, cause, place))
+        if len(found) == _MAX_TARGETS:
+            break
+    return found
+
+
+def _has_stood_still(job: Job, step: Step, t: float, shortest: float) -> bool:
+    waiting = (each for each in job.live.values() if not each.ours and (each.entry or not step.is_found))
+    return t - step.active_at >= _PATIENCE_WITHOUT_TESTS * shortest and any(job.is_in(each, step) for each in waiting)
+
+
+def stuck_processes(job: Job, step: Step, t: float, shortest_stall: float = 0.0) -> list[Process]:
+    """Those of the workers that may be stuck. With no workers, any Python in a step that is idle or being stopped."""
     paces = paces_at(job, step, t)
     members = [each for each in job.live.values() if not each.ours and job.is_in(each, step)]
     if paces:
         stuck = [pace for pace in paces if pace.lengthy and pace.age >= shortest_stall]
         members = [each for each in members if any(pace.involves(each) for pace in stuck)]
-    elif shortest_stall:
+    elif shortest_stall and not _has_stood_still(job, step, t, shortest_stall):
         return []
-    targets = sorted((each for each in members if _may_be_python(each)), key=lambda each: each.starter is not None)
-    return [_target(each) for each in targets[:_MAX_TARGETS]]
+    return sorted(filter(_may_be_python, members), key=lambda each: each.starter is not None)[:_MAX_TARGETS]
 
 
 def _may_be_python(process: Process) -> bool:
@@ -56,7 +83,7 @@ def _may_be_python(process: Process) -> bool:
     return process.looks_like_python or (host is not None and host.name == process.name)
 
 
-def _target(process: Process) -> StackTarget:
+def stack_target(process: Process) -> StackTarget:
     header = process.worker.header if process.worker else None
     if process.worker is None or header is None:
         return StackTarget(process.local_pid, process.start_tick)

@@ -66,11 +66,16 @@ def _widest_moment(job: Job, worker: Worker) -> Iterator[tuple[Scene, int, str]]
 
 
 def near_time_limit(job: Job, step: Step) -> list[Finding]:
-    limit = step.started.time_limit
-    if not (limit and step.ended) or (took := step.ended.t - step.started.t) < _NEAR_TIME * limit:
+    if step.ended is None:
+        return []
+    limit, took, subject = step.started.time_limit, step.ended.t - step.started.t, "step"
+    if not limit and step is job.first_step and (of_the_ci := job.outline.time_limit):
+        limit, subject = of_the_ci.seconds, "job"
+        took = job.outline.part_of_time_limit(step.ended.t) * limit
+    if not limit or took < _NEAR_TIME * limit or (subject == "job" and took > limit):
         return []
     finding = _about_time(job, step.ended.t, slowest_tests(job.workers_of(step), step.ended.t))
-    finding.summary = f"The step took {duration(took)}, {took / limit:.0%} of its {duration(limit)} time limit."
+    finding.summary = f"The {subject} took {duration(took)}, {took / limit:.0%} of its {duration(limit)} time limit."
     finding.advice = f"Raise the limit to about {duration(took / _COMFORTABLE)}, or speed up its slowest parts."
     return [finding]
 

@@ -36,6 +36,8 @@ def explain_kill(job: Job, kill: Kill) -> tuple[Finding, Activity]:
 def _locate(job: Job, kill: Kill) -> tuple[Worker | None, float]:
     """The worker that was hit, and the moment to describe it at."""
     event, process = kill.event, kill.process
+    if job.outline.has_gap_in(event.since, event.t) and any(note.marks_lost for note in job.notes):
+        return None, event.t  # its last mark may be from long before
     if process and process.worker and process.is_worker:
         return process.worker, max(event.t, process.worker.after_last_mark)  # its last mark says it all
     # The worker lived on, perhaps into other tests, before the next tick showed the kill.

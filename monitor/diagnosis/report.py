@@ -7,14 +7,18 @@ from civitals.monitor.diagnosis.findings import findings_of, ranked
 from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries, polled_peak
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.diagnosis.silencing import Silencer
-from civitals.monitor.diagnosis.stops import stop_of
-from civitals.monitor.model.report import Finding, JobStatus, JobSummary, Report, StepSummary
+from civitals.monitor.diagnosis.status import status_of
+from civitals.monitor.model.report import JobStatus, JobSummary, Report, SampleGap, StepSummary
+from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 
 _NO_TEST_NAMES = (
     "No pytest session was seen. If the command runs one, let PYTHONPATH and the CIVITALS_* variables reach it "
     "(for tox: TOX_OVERRIDE='testenv.pass_env+=PYTHONPATH,CIVITALS_*'), or install civitals beside pytest."
+)
+_NO_PROBE = (
+    "No pytest session was seen. If the job runs one, `civitals doctor` on the runner says how to get test names."
 )
 
 
@@ -29,6 +33,10 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     )
     gpus = {worker: GpuResults(job.gpus, worker) for worker in workers}
     tests = [result_of(worker, attempt, end, gpus[worker]) for attempt, worker in attempts]
+    for (attempt, _), test in zip(attempts, tests, strict=True) if job.outline.gaps else ():
+        test.peak_exact &= not job.outline.has_gap_in(
+            attempt.start, attempt.end or end
+        )  # a child may have come and gone
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
     findings = findings_of(job, step)
@@ -37,7 +45,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     except Exception as error:  # a fault in those must not cost the verdict
         notes.append(f"Leaks and near limits could not be worked out: {type(error).__name__}: {error}")
     findings = ranked([each for each in findings if not silencer.silences(each)])
-    summary = summarise(job, step, findings)
+    summary = summarise(job, step, status_of(job, step, findings, tests))
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
     summary.gpu_peak_bytes = max(
@@ -46,23 +54,35 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     failed = any(each.severity == "error" for each in findings)
     if step.started.probe and not workers and step.ended and (job.saw_python or failed):
         notes.append(_NO_TEST_NAMES)
+    if step.is_found and not workers and job.saw_python and failed:
+        notes.append(_NO_PROBE)
+    gaps = [
+        SampleGap(round(gap.since - job.started.t, 3), round(gap.t - job.started.t, 3))
+        for gap in job.outline.gaps
+        if step.started.t < gap.t and gap.since < end
+    ]
+    notes += [
+        f"The daemon was down from {duration(gap.from_seconds)} to {duration(gap.to_seconds)}, so nothing was sampled."
+        for gap in gaps[:5]
+    ]
     return Report(
         job=summary,
         findings=findings,
         tests=tests,
         gpus=gpu_summaries(job.gpus),
+        gaps=gaps,
         sources={source: problem or "ok" for source, problem in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
     )
 
 
-def summarise(job: Job, step: Step, findings: list[Finding]) -> JobSummary:
+def summarise(job: Job, step: Step, status: JobStatus) -> JobSummary:
     identity = job.started.identity
     started_at = job.started.unix_time + step.started.t - job.started.t
     return JobSummary(
         id=job.started.id,
         name=step.started.name,
-        status=_status(job, step, findings),
+        status=status,
         exit_code=step.exit_code,
         started_at=datetime.fromtimestamp(started_at, timezone.utc).isoformat(timespec="milliseconds"),
         duration_seconds=round((step.ended.t if step.ended else job.now) - step.started.t, 3),
@@ -77,20 +97,3 @@ def summarise(job: Job, step: Step, findings: list[Finding]) -> JobSummary:
         commit=identity.commit,
         branch=identity.branch,
     )
-
-
-def _status(job: Job, step: Step, findings: list[Finding]) -> JobStatus:
-    died = any(
-        each.severity == "error" and each.kind in ("oom_kill", "exhausted", "killed", "crash") for each in findings
-    )
-    if stop := stop_of(job, step):
-        if stop.kind == "timeout":
-            return "timed_out"
-        if any(each.kind == "interrupted" for each in findings):  # and not just an OOM kill's aftermath
-            return "interrupted"
-    if step.ended is None:
-        return "running"
-    if step.status is not None or died:
-        return "passed" if step.status == 0 else "failed"
-    workers = job.workers_of(step)
-    return "finished" if workers and all(worker.exit for worker in workers) else "lost"

@@ -127,7 +127,7 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
         each for each in dict.fromkeys(seen) if not each.ours and job.is_in(each, step) and each.alive_at(stop.t - 0.2)
     ]
     leaves = [each for each in alive if all(other.parent is not each for other in alive)]
-    found = stacks.latest_stacks(step, stop.t - 1, (each.local_pid for each in leaves))
+    found = stacks.latest_stacks(step, min(stop.t - 1, step.active_at), (each.local_pid for each in leaves))
     place = stacks.innermost(found)
     finding = _finding(job, stop, work.cause, None)
     finding.summary = f"{stop.how} No test was known to be running; the command was {_STATES[work.cause]}."

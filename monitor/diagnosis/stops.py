@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from civitals.monitor.diagnosis.outside_stops import NEARLY_THE_LIMIT, first_sign_of_a_stop
 from civitals.monitor.model.records import Stopping
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
@@ -19,6 +20,19 @@ class Stop(NamedTuple):
 
 
 def stop_of(job: Job, step: Step) -> Stop | None:
+    stop = _seen_from_outside(job, step) if step.is_found else _seen_by_run(job, step)
+    limit = job.outline.time_limit
+    if stop and limit and stop.kind == "interrupted" and job.outline.part_of_time_limit(stop.t) >= NEARLY_THE_LIMIT:
+        return Stop("timeout", stop.t, f"The CI's {duration(limit.seconds)} time limit was reached.")
+    return stop
+
+
+def _seen_from_outside(job: Job, step: Step) -> Stop | None:
+    sign = first_sign_of_a_stop(job, step)
+    return sign and Stop("timeout" if sign.at_a_limit else "interrupted", sign.t, sign.what)
+
+
+def _seen_by_run(job: Job, step: Step) -> Stop | None:
     stopping = next((each for each in step.stops if each.reason == "timeout"), None) or _that_took_effect(job, step)
     if stopping is None:
         return _by_the_timeout_command(job, step)

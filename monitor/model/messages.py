@@ -1,16 +1,22 @@
 """What `civitals run` and an agent say to each other: one JSON object a line, over a Unix socket."""
 
-from typing import Annotated
+import os
+import time
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from civitals.monitor.model.fields import Seconds, Text
 from civitals.monitor.model.marks import Settings
-from civitals.monitor.model.records import Identity, Note, Spawned, StacksTaken, StepEnded, Stopping
+from civitals.monitor.model.records import Identity, Note, Spawned, StacksTaken, StepEnded, Stopping, TimeLimit
 from civitals.monitor.model.report import JobSummary, Report
 
 PROTOCOL = 3
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,40}\Z")]  # it becomes a file's name
+
+
+def new_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()
 
 
 class StackTarget(Struct, frozen=True):
@@ -39,6 +45,19 @@ class Begin(_Message, tag="begin"):
     join: bool  # one more step of a job that the agent is recording
     time_limit: Seconds | None = None
     settings: Settings | None = None
+    named: bool = False  # by the user
+    ci_time_limit: TimeLimit | None = None
+    resume: bool = False  # a step that the daemon was recording before it restarted
+
+
+class Hook(_Message, tag="hook"):
+    """From a process of a found job. `completed` ends that job, and gets its verdict."""
+
+    event: Literal["started", "completed"]
+
+
+class AskAbilities(_Message, tag="ask_abilities"):
+    pass
 
 
 class Ping(_Message, tag="ping"):
@@ -60,7 +79,22 @@ class Fetch(_Message, tag="fetch"):
 
 
 class Done(_Message, tag="done"):
-    pass
+    job_id: Id | None = None  # in reply to `Begin`, since the daemon may know of a job around the step
+
+
+class Abilities(_Message, tag="abilities"):
+    """What a daemon can see, for `civitals doctor`."""
+
+    uid: int
+    capabilities: list[str]
+    discovery: bool
+    sources: dict[str, str | None]
+    metrics_url: str
+    data_dir: str
+    spool_dir: str | None
+    has_py_spy: bool
+    memory_is_locked: bool
+    damaged_recordings: int
 
 
 class Refusal(_Message, tag="refusal"):
@@ -92,6 +126,6 @@ class Stalled(_Message, tag="stalled"):
 
 
 StepRecord = Spawned | Stopping | StacksTaken | StepEnded | Note
-Request = Begin | Ping | AskReport | ListJobs | Fetch | StepRecord
-Reply = Done | Refusal | Targets | Verdict | Jobs
+Request = Begin | Hook | AskAbilities | Ping | AskReport | ListJobs | Fetch | StepRecord
+Reply = Done | Abilities | Refusal | Targets | Verdict | Jobs
 Notice = NearLimit | Stalled  # sent unasked

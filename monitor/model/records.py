@@ -9,6 +9,8 @@ from civitals.monitor.model.gpu_marks import GpuError
 from civitals.monitor.model.marks import Frame, Mark, Settings, ThreadFaults
 from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading, TaskLimit
 
+# How a found job's topmost processes got there: started by its `JobProcess`, or in any other way.
+Entry = Literal["step", "other"]
 LastWords = Literal["out_of_memory", "SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL", "SIGKILL"]
 
 
@@ -40,6 +42,15 @@ class Origin(Struct, frozen=True):
     starter: Text | None  # the test or fixture that started it
 
 
+class JobProcess(Struct, frozen=True):
+    """The runner's own process that lasts for one job, such as GitHub's Runner.Worker. It is not a member."""
+
+    pid: int
+    start_tick: int
+    local_pid: int
+    uid: int
+
+
 class _Record(Struct, tag_field="k", omit_defaults=True, gc=False):
     pass
 
@@ -51,11 +62,34 @@ class JobStarted(_Record, tag="job"):
     unix_time: float
 
 
+class Found(_Record, tag="found"):
+    """The daemon found this job by its processes' environment. Its first step stands for the whole job."""
+
+    provider: str
+    key: str
+    tie_breakers: tuple[str, ...]
+    uid: int  # of its first process
+    job_process: JobProcess | None = None
+
+
+class Renamed(_Record, tag="renamed"):
+    """The user's name for a found job, which the runner's hooks don't get to see."""
+
+    name: Text
+
+
+class TimeLimit(_Record, tag="time_limit"):
+    """The CI's own, on the whole job."""
+
+    seconds: Seconds
+    since: float | None = None  # if the CI says when its clock started
+
+
 class StepStarted(_Record, tag="step"):
     t: float
     step: str
     name: str
-    run_pid: int  # the `civitals run` process, as the agent sees it
+    run_pid: int  # the `civitals run` process, as the agent sees it; 0 for a found job
     probe: bool
     time_limit: float | None = None
     settings: Settings | None = None  # those of its working folder
@@ -79,6 +113,7 @@ class StacksTaken(_Record, tag="stacks"):
     step: str
     stacks: list[ProcessStack]
     problem: Text | None = None
+    wanted: list[int] = []  # the local pids that the daemon went for
 
 
 class StepEnded(_Record, tag="step_end"):
@@ -88,6 +123,7 @@ class StepEnded(_Record, tag="step_end"):
     last_words: LastWords | None = None
     peak_resident: Amount | None = None  # the largest of any one process that was waited for
     gpu_error: GpuError | None = None  # in its last words
+    cut_off: bool = False  # it is only the recording that ends here
 
 
 class ProcessSeen(_Record, tag="process"):
@@ -101,6 +137,35 @@ class ProcessSeen(_Record, tag="process"):
     name: str
     cgroup: str | None
     step: str
+    uid: int | None = None
+    entry: Entry | None = None
+    pid_namespace: str | None = None  # of an entry that is in a container
+
+
+class Exited(_Record, tag="exited"):
+    """From the kernel, which may say so before or after the tick that finds the process gone."""
+
+    pid: int
+    status: int
+
+
+class Paused(_Record, tag="paused"):
+    """The daemon was told to stop while the job ran."""
+
+    t: float
+
+
+class Gap(_Record, tag="gap"):
+    """No daemon was running, so there are no samples."""
+
+    since: float
+    t: float
+
+
+class MachineLost(_Record, tag="machine_lost"):
+    """The daemon recorded until `t`, and next started in another boot."""
+
+    t: float
 
 
 class Sample(_Record, tag="sample"):
@@ -185,12 +250,19 @@ class Note(_Record, tag="note"):
 
 Record = (
     JobStarted
+    | Found
+    | Renamed
+    | TimeLimit
     | StepStarted
     | Spawned
     | Stopping
     | StacksTaken
     | StepEnded
     | ProcessSeen
+    | Exited
+    | Paused
+    | Gap
+    | MachineLost
     | Sample
     | KernelKill
     | JournalKill

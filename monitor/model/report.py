@@ -23,6 +23,7 @@ CAUSES = {
     "allocator_pressure": ("retries", "cache", "fragmentation"),
     "timeout": _TIME_CAUSES,
     "interrupted": _TIME_CAUSES,
+    "runner_lost": ("memory",),
     "killed": ("signal",),
     "crash": ("signal",),
     "exhausted": ("disk", "inodes", "shm", "descriptors", "pids"),
@@ -132,11 +133,17 @@ class JobSummary(Struct):
     branch: str | None
 
 
+class SampleGap(Struct):
+    from_seconds: float  # since the job started
+    to_seconds: float
+
+
 class Report(Struct, kw_only=True):
     format: int = 1
     job: JobSummary
     findings: list[Finding]
     tests: list[AttemptResult]
     gpus: list[GpuSummary] = []
+    gaps: list[SampleGap] = []
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]

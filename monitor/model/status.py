@@ -14,6 +14,15 @@ class RunningTest(Struct, frozen=True):
     seconds: float
 
 
+class Stall(Struct, frozen=True):
+    worker: str | None  # `None` where no test is known, and the job as a whole has stood still
+    test: str | None
+    phase: str | None
+    seconds: float
+    cause: str
+    location: str | None
+
+
 class PoolGauges(Struct):
     """One allocator on one device, over a job's workers."""
 
@@ -48,6 +57,7 @@ class JobGauges(Struct):
     processes: int = 0
     outcomes: dict[str, int] = {}
     running: list[RunningTest] = []
+    stalls: list[Stall] = []
     top_tests: dict[str, dict[str, float]] = {}  # by the name of the test's field, then by test
 
 
@@ -56,6 +66,12 @@ class DatedFinding(Struct):
     identity: Identity
     job_id: str
     unix_time: float
+
+
+class Published(Struct):
+    counts: list[tuple[str, str, int]] = []  # by kind and cause
+    findings: list[tuple[float, DatedFinding]] = []  # each with the Unix time at which it was published
+    job_ids: list[str] = []  # the latest that were counted
 
 
 class AgentStatus(Struct):
@@ -69,3 +85,4 @@ class AgentStatus(Struct):
     tick_lag_seconds: float
     dropped_marks: int
     faults: int
+    damaged_recordings: int | None = None

@@ -1,8 +1,12 @@
-"""Figures as people read them."""
+"""Figures as people read and write them."""
 
+import re
 import signal
 
 MIB = 1 << 20
+_NUMBER = r"(\d{1,9}(?:\.\d{1,9})?)"
+_DURATION = rf"(?:{_NUMBER}d)?(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s?)?"
+_SIZE = rf"(?i){_NUMBER} ?(?:([KMGT])(i)?)?B?"
 
 
 def size(amount: float) -> str:
@@ -25,3 +29,21 @@ def count(number: int, noun: str) -> str:
 
 def signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def parse_duration(text: str) -> float:
+    parts = re.fullmatch(_DURATION, text.strip())
+    amounts = zip(parts.groups(), (86400, 3600, 60, 1), strict=True) if parts else ()
+    seconds = sum(float(part or 0) * unit for part, unit in amounts)
+    if not 0 < seconds < 1e12:
+        raise ValueError(f"{text!r} is not a duration above zero, such as 90s, 34m or 1h30m")
+    return seconds
+
+
+def parse_size(text: str) -> int:
+    parts = re.fullmatch(_SIZE, text.strip())
+    power = " KMGT".index((parts[2] or " ").upper()) if parts else 0
+    amount = int(float(parts[1]) * (1024 if parts[3] else 1000) ** power) if parts else 0
+    if not amount:
+        raise ValueError(f"{text!r} is not a size above zero, such as 500MiB or 2GiB")
+    return amount

@@ -4,7 +4,7 @@ import contextlib
 import os
 import select
 
-from civitals.monitor.sources.process import Stat, has_in_environment, read_stat
+from civitals.monitor.sources.process import Stat, has_in_environment, is_alive, read_stat
 
 
 class Ancestors:
@@ -36,11 +36,6 @@ class Ancestors:
                 self._watched = {}
                 return stat.name
         return None
-
-
-def is_alive(pid: int, start_tick: int) -> bool:
-    stat = read_stat(pid)
-    return stat is not None and stat.start_tick == start_tick and not stat.dead
 
 
 class Descendants:

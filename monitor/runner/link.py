@@ -11,10 +11,11 @@ from typing import TypeVar
 import msgspec
 
 from civitals.monitor import settings
-from civitals.monitor.agent.client import AgentLost, Client, connect, find_daemon
+from civitals.monitor.agent.client import AgentGone, AgentLost, Client, connect, find_daemon
+from civitals.monitor.ci import CiJob
 from civitals.monitor.model import messages
 from civitals.monitor.model.marks import Settings
-from civitals.monitor.model.records import Identity, Note, StepEnded, Stopping
+from civitals.monitor.model.records import Note, StepEnded, Stopping
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.status import AgentStatus
 from civitals.monitor.probe.civitals_probe.project import project_settings
@@ -22,10 +23,7 @@ from civitals.monitor.probe.civitals_probe.project import project_settings
 _Reply = TypeVar("_Reply", bound=messages.Reply)
 _DAEMON_PATIENCE = 3.0
 _REPORT_PATIENCE = 30.0
-
-
-def new_id() -> str:
-    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(3).hex()
+_RETURN_SECONDS = 1.0
 
 
 def _settings_here() -> Settings | None:
@@ -34,6 +32,12 @@ def _settings_here() -> Settings | None:
     except OSError:  # the working folder has been removed
         return None
     return Settings(0.0, **found) if found else None
+
+
+def _reply_to(record: messages.StepRecord) -> type[messages.Reply]:
+    if isinstance(record, StepEnded):
+        return messages.Verdict
+    return messages.Targets if isinstance(record, Stopping) else messages.Done
 
 
 class Link:
@@ -50,10 +54,13 @@ class Link:
         self._client: Client | None = None
         self._begin: messages.Begin | None = None
         self._told: list[messages.StepRecord] = []
+        # A daemon that comes back gets a copy of what is said from then on, for the sake of its metrics.
+        self._lost_socket: Path | None = None
+        self._returned: Client | None = None
+        self._copied = 0
+        self._next_attempt = 0.0
 
-    def begin(
-        self, marks_folder: Path, identity: Identity, probe: bool, own_agent: bool, time_limit: float | None
-    ) -> None:
+    def begin(self, marks_folder: Path, job: CiJob, probe: bool, own_agent: bool, time_limit: float | None) -> None:
         self.marks_folder = marks_folder
         self._begin = begin = messages.Begin(
             messages.PROTOCOL,
@@ -61,11 +68,13 @@ class Link:
             self.step,
             time.monotonic(),
             time.time(),
-            identity,
+            job.identity,
             probe,
             join=False,
             time_limit=time_limit,
             settings=_settings_here(),
+            named=job.named,
+            ci_time_limit=job.time_limit,
         )
         outer_job, outer_socket = os.environ.get("CIVITALS_JOB_ID"), os.environ.get("CIVITALS_AGENT_SOCKET")
         if outer_job and outer_socket and not own_agent and (client := connect(Path(outer_socket))):
@@ -75,31 +84,37 @@ class Link:
                 return
         if not own_agent and (daemon := find_daemon()):
             try:
-                self._open(daemon[0], begin, _DAEMON_PATIENCE)
+                self.job_id = self._open(daemon[0], begin, _DAEMON_PATIENCE) or self.job_id
                 self.socket = daemon[1]
                 return
             except AgentLost as reason:
                 self._told.append(Note(f"The daemon did not take this job ({reason}), so `run` recorded it."))
         self._start_own_agent()
 
-    def _open(self, client: Client, begin: messages.Begin, patience: float) -> None:
-        assert self.marks_folder
+    def _open(self, client: Client, begin: messages.Begin, patience: float) -> str | None:
         client.on_notice = self._on_notice
+        job_id = self._introduce(client, begin, patience)
+        self._client = client
+        return job_id
+
+    def _introduce(self, client: Client, begin: messages.Begin, patience: float) -> str | None:
+        assert self.marks_folder
         folder = os.open(self.marks_folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            client.ask(begin, messages.Done, patience, [folder])
+            return client.ask(begin, messages.Done, patience, [folder]).job_id
         finally:
             os.close(folder)
-        self._client = client
 
     def _start_own_agent(self) -> None:
         try:
             from civitals.monitor.agent.agent import Agent
+            from civitals.monitor.agent.policy import Policy
             from civitals.monitor.agent.server import Server
             from civitals.monitor.store.catalog import Catalog
 
             assert self._begin and self.marks_folder
-            agent = Agent(Catalog(settings.data_dir()), not settings.is_set("CIVITALS_NO_DISCOVERY"))
+            agent = Agent(Catalog(settings.data_dir()), Policy(not settings.is_set("CIVITALS_NO_DISCOVERY")))
+            agent.start()
             self.status, server = agent.status, Server(agent)
             ours, theirs = socket.socketpair()
             server.adopt(theirs)
@@ -109,27 +124,46 @@ class Link:
             client = Client(ours)
             self._open(client, self._begin, _REPORT_PATIENCE)
             for record in self._told:
-                client.ask(
-                    record, messages.Targets if isinstance(record, Stopping) else messages.Done, _REPORT_PATIENCE
-                )
+                client.ask(record, _reply_to(record), _REPORT_PATIENCE)
         except Exception as error:
             self._client, self.problem = None, str(error) or type(error).__name__
 
     @property
-    def is_broken(self) -> bool:
-        return self._client is not None and self._client.lost
+    def needs_a_check(self) -> bool:
+        waiting = self._lost_socket is not None and time.monotonic() > self._next_attempt
+        return waiting or (self._client is not None and self._client.lost)
 
     def check(self) -> None:
-        """Notices a lost daemon while the job runs, so that sampling goes on."""
-        if self.is_broken:
+        """Notices a lost daemon while the job runs, so that sampling goes on, and its return."""
+        if self._client is not None and self._client.lost:
             self._take_over("it has gone away")
+        self.copy_to_daemon()
+
+    def copy_to_daemon(self, ended: StepEnded | None = None) -> None:
+        self._next_attempt = time.monotonic() + _RETURN_SECONDS
+        if not (self._lost_socket and self._begin):
+            return
+        try:
+            if self._returned is None or self._returned.lost:
+                self._returned, self._copied = connect(self._lost_socket), 0
+                if self._returned is None:
+                    return
+                resume = msgspec.structs.replace(self._begin, job_id=self.job_id, resume=True)
+                self._introduce(self._returned, resume, _DAEMON_PATIENCE)
+            for record in (*self._told[self._copied :], *filter(None, [ended])):
+                if not isinstance(record, Note):
+                    self._returned.ask(record, _reply_to(record), _DAEMON_PATIENCE)
+            self._copied = len(self._told)
+        except AgentLost as reason:
+            if not isinstance(reason, AgentGone):  # it hangs, or doesn't know this step
+                self._lost_socket = None
 
     def _take_over(self, reason: str) -> None:
         self._client = None
         if self.status or not self._begin:
             self.problem = reason
             return
-        after = time.monotonic() - self._begin.t
+        after, self._lost_socket = time.monotonic() - self._begin.t, self.socket
         self._told.append(
             Note(
                 f"The agent was lost by {after:.1f}s ({reason}), and `run` took over from the probe's marks. "

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from civitals.monitor import settings
+from civitals.monitor.ci import CiJob
 from civitals.monitor.model import messages
-from civitals.monitor.model.records import Identity, Spawned, StepEnded, Stopping
+from civitals.monitor.model.records import Spawned, StepEnded, Stopping
 from civitals.monitor.model.report import Report
 from civitals.monitor.readers.last_words import last_gpu_error, last_words
 from civitals.monitor.runner.link import Link
@@ -59,10 +60,10 @@ class Observer:
         else:
             self._do(lambda: self.link.tell(take_stacks(self.link.step, notice.targets, _STACKS_ON_STALL, None)))
 
-    def begin(self, identity: Identity, probe: bool, own_agent: bool, time_limit: float | None) -> None:
+    def begin(self, job: CiJob, probe: bool, own_agent: bool, time_limit: float | None) -> None:
         def connect() -> None:
             self._marks = MarksFolder(self.link.step)
-            self.link.begin(self._marks.path, identity, probe, own_agent, time_limit)
+            self.link.begin(self._marks.path, job, probe, own_agent, time_limit)
 
         self._do(connect, _START_PATIENCE)
 
@@ -70,7 +71,7 @@ class Observer:
         self._do(lambda: self.link.tell(Spawned(self.link.step, pid)))
 
     def check(self) -> None:
-        if self.link.is_broken and self._tasks.empty():
+        if self.link.needs_a_check and self._tasks.empty():
             self._do(self.link.check)
 
     def stopping(
@@ -98,11 +99,13 @@ class Observer:
         def conclude() -> None:
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10
             on_gpu = last_gpu_error(error_tail) if status else None
-            report = self.link.report(StepEnded(ended_at, self.link.step, status, last_words(error_tail), peak, on_gpu))
+            ended = StepEnded(ended_at, self.link.step, status, last_words(error_tail), peak, on_gpu)
+            report = self.link.report(ended)
             if report:
                 self.link.problem = None
             if report and not quietly:
                 self._show(report)
+            self.link.copy_to_daemon(ended)
             if self._marks:
                 self._marks.remove()
 

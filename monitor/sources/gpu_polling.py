@@ -27,6 +27,7 @@ class GpuSource:
     def __init__(self, vendor: str, connect: Callable[[], Driver]) -> None:
         """`connect` raises `Unavailable` where there is no such driver."""
         self._vendor, self._connect = vendor, connect
+        self.answered = threading.Event()  # for the first time, if only with an error
         self._wanted = threading.Event()
         self._latest = GpuPoll(0.0, 0.0, [])
         self._xids: deque[Xid] = deque(maxlen=_MAX_XIDS)
@@ -53,6 +54,7 @@ class GpuSource:
             driver = self._connect()
         except Exception as error:
             self._problem = describe_failure(error)
+            self.answered.set()
             return
         events_since = time.monotonic()
         while True:
@@ -66,6 +68,7 @@ class GpuSource:
             except Exception as error:
                 self._problem = describe_failure(error)
             self._asked_at = None
+            self.answered.set()
             self._wanted.clear()
             time.sleep(POLL_INTERVAL if self._latest.devices else _RETRY_INTERVAL)
             self._wanted.wait()

@@ -12,6 +12,7 @@ from civitals.monitor.model.units import MIB
 from civitals.monitor.sources.kernel_files import OpenFiles, kilobytes
 
 _FORKED_WITHOUT_EXEC = 0x40
+_KERNEL_THREAD = 0x200000
 _PAGE_BYTES = 4096
 _NEGLIGIBLE_CPU = 0.001  # growing takes CPU time, and its clock is far cheaper to read than /proc
 _RESIZE_PAGES = 64
@@ -57,6 +58,10 @@ class Stat(NamedTuple):
         return bool(self.flags & _FORKED_WITHOUT_EXEC)
 
     @property
+    def is_kernel_thread(self) -> bool:
+        return bool(self.flags & _KERNEL_THREAD)
+
+    @property
     def dead(self) -> bool:
         return self.state in "ZX" and self.threads <= 1  # a zombie leader's other threads may run on
 
@@ -83,11 +88,43 @@ def signal_set(pid: int, name: bytes) -> set[int]:
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
 
-def has_in_environment(pid: int, entry: bytes) -> bool:
+def is_alive(pid: int, start_tick: int) -> bool:
+    stat = read_stat(pid)
+    return stat is not None and stat.start_tick == start_tick and not stat.dead
+
+
+def read_environment(pid: int) -> bytes:
+    """As it was at `exec`. Empty if we may not look."""
     try:
-        return entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        return Path(f"/proc/{pid}/environ").read_bytes()
     except OSError:
-        return False
+        return b""
+
+
+def has_in_environment(pid: int, entry: bytes) -> bool:
+    return entry in read_environment(pid).split(b"\0")
+
+
+class Owner(NamedTuple):
+    uid: int
+    local_pid: int
+    contained: bool  # in a pid namespace below ours
+
+    @classmethod
+    def parse(cls, pid: int, status: bytes) -> "Owner":
+        uids, pids = (status.partition(key)[2].partition(b"\n")[0].split() for key in (b"\nUid:", b"\nNSpid:"))
+        return cls(int(uids[1]), int(pids[-1]) if pids else pid, len(pids) > 1)
+
+
+def read_owner(pid: int) -> Owner | None:
+    try:
+        return Owner.parse(pid, Path(f"/proc/{pid}/status").read_bytes())
+    except (OSError, IndexError):
+        return None
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 class WatchedProcess:
@@ -107,11 +144,10 @@ class WatchedProcess:
         try:
             self._raw_stat = self._files.read("stat")
             self.stat = Stat.parse(self._raw_stat)
-            pids = self._read_memory().partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+            self.local_pid = Owner.parse(pid, self._read_memory()).local_pid
         except OSError:
             self.close()
             raise
-        self.local_pid = int(pids[-1]) if pids else pid
         # Until it is measured, a forked child is taken to share all that it has.
         self._inherited = self._anonymous if self.stat.forked else 0
         self._measured_at: tuple[int, int] | None = None
@@ -197,6 +233,15 @@ class WatchedProcess:
             private = kilobytes(rollup, b"Private_Dirty:")
             self._inherited = max(0, kilobytes(rollup, b"Anonymous:") - private)
             self._read_memory()
+
+    def uid(self) -> int:
+        return Owner.parse(self.pid, self._files.read("status")).uid
+
+    def pid_namespace(self) -> str | None:
+        try:
+            return os.readlink(f"/proc/{self.pid}/ns/pid") if self.local_pid != self.pid else None
+        except OSError:
+            return None
 
     def cgroups(self) -> bytes:
         return self._files.read_optional("cgroup")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from civitals.monitor.model.marks import ThreadFaults
 from civitals.monitor.model.readings import ProcessReading
-from civitals.monitor.model.records import ProcessSeen
+from civitals.monitor.model.records import Entry, ProcessSeen
 from civitals.monitor.model.units import MIB
 from civitals.monitor.sources.cgroups import Membership, parse_membership
 from civitals.monitor.sources.kernel_files import OpenFiles
-from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, read_stat
+from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_environment, is_alive, read_owner, read_stat
 from civitals.monitor.sources.threads import FaultCounters, count_runnable
 
 MAX_PROCESSES = 1000  # each holds up to four descriptors
@@ -46,6 +46,7 @@ class _Member:
     process: WatchedProcess
     parent: int | None
     step: str
+    entry: Entry | None = None
     membership: Membership = Membership()  # noqa: RUF009
     name: str = ""
     size_when_described: int = 0
@@ -64,7 +65,8 @@ class Changes:
 class ProcessTree:
     """A process is a member if it descends from one, or is an orphan whose environment names the job."""
 
-    def __init__(self, job_id: str, read_environments: bool) -> None:
+    def __init__(self, job_id: str, owner: int, read_environments: bool) -> None:
+        self._owner = owner
         self._job_entry = f"CIVITALS_JOB_ID={job_id}".encode() if read_environments else None
         self._members: dict[int, _Member] = {}
         self._adopters: set[int] = set()
@@ -81,24 +83,39 @@ class ProcessTree:
             self._describe(self._members[pid], force=True)
             return
         if not self._first_step:
-            self._first_step = step
-            stat = read_stat(pid)
-            self._first_tick = stat.start_tick if stat else 0
-            while stat and stat.parent:  # an orphan is adopted by init, or by a subreaper above us
-                self._adopters.add(stat.parent)
-                stat = read_stat(stat.parent)
-        self._add(pid, None, step)
+            self.expect_orphans_of(pid, step)
+        self.add(pid, None, step)
+
+    def expect_orphans_of(self, pid: int, step: str) -> None:
+        self._first_step = step
+        stat = read_stat(pid)
+        self._first_tick = stat.start_tick if stat else 0
+        while stat and stat.parent:  # an orphan is adopted by init, or by a subreaper above us
+            self._adopters.add(stat.parent)
+            stat = read_stat(stat.parent)
+
+    def restore(self, pid: int, start_tick: int, parent: int | None, step: str, entry: Entry | None) -> None:
+        """A member that an earlier agent knew."""
+        if is_alive(pid, start_tick):
+            self.add(pid, parent, step, entry)
 
     def admit(self, arrivals: list[tuple[int, Stat]]) -> None:
         for pid, stat in arrivals:
             if pid in self._members or stat.start_tick < self._first_tick:
                 continue
             if stat.parent in self._members:
-                self._add(pid, stat.parent, self._members[stat.parent].step)
-            elif self._job_entry and stat.parent in self._adopters and has_in_environment(pid, self._job_entry):
-                self._add(pid, None, self._first_step)
+                self.add(pid, stat.parent, self._members[stat.parent].step)
+            elif stat.parent in self._adopters and self._claims_to_be_ours(pid):
+                self.add(pid, None, self._first_step)
 
-    def _add(self, pid: int, parent: int | None, step: str) -> None:
+    def _claims_to_be_ours(self, pid: int) -> bool:
+        """Anyone can put the job's id in an environment."""
+        if not self._job_entry or not has_in_environment(pid, self._job_entry):
+            return False
+        owner = read_owner(pid)
+        return owner is not None and (0 in (owner.uid, self._owner) or owner.uid == self._owner)
+
+    def add(self, pid: int, parent: int | None, step: str, entry: Entry | None = None) -> None:
         if len(self._members) >= MAX_PROCESSES:
             self.overflowed = True
             return
@@ -106,7 +123,7 @@ class ProcessTree:
             process = WatchedProcess(pid)
         except OSError:
             return
-        self._members[pid] = _Member(process, parent, step)
+        self._members[pid] = _Member(process, parent, step, entry)
 
     def read(self, thorough: bool) -> Changes:
         changes = self._changes
@@ -188,6 +205,9 @@ class ProcessTree:
                     name,
                     membership.memory,
                     member.step,
+                    process.uid(),
+                    member.entry,
+                    process.pid_namespace() if member.entry else None,
                 )
             )
 
@@ -198,6 +218,10 @@ class ProcessTree:
 
     def memberships(self) -> set[Membership]:
         return {member.membership for member in self._members.values()}
+
+    @property
+    def has_entry(self) -> bool:
+        return any(member.entry for member in self._members.values())
 
     def __contains__(self, pid: int) -> bool:
         return pid in self._members

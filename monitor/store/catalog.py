@@ -16,7 +16,7 @@ from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.store import recording
 from civitals.monitor.timeline.job import Job
 
-_CUT_OFF = "The recording stops before the job did: whatever recorded it was killed, or the machine went down."
+CUT_OFF = "The recording stops before the job did: whatever recorded it was killed, or the machine went down."
 
 
 def report_of(path: Path, recorded: Iterator[records.Record] | None = None) -> Report:
@@ -33,14 +33,17 @@ class Catalog:
     def path(self, job_id: str) -> Path:
         return self.data_dir / "jobs" / job_id / recording.FILE_NAME
 
+    def paths(self) -> Iterator[Path]:
+        return self.data_dir.glob(f"jobs/*/{recording.FILE_NAME}")
+
     def marks_folder(self, step: str) -> Path:
         return self.data_dir / "marks" / step
 
     def summaries(self, owner: int | None = None, warn: Callable[[str], None] | None = None) -> list[JobSummary]:
         found = []
-        for path in self.data_dir.glob(f"jobs/*/{recording.FILE_NAME}"):
+        for path in self.paths():
             try:
-                uid, summary = recording.read_label(path)
+                uid, summary = recording.read_label(path)[:2]
                 if owner in (None, uid):
                     found.append(summary or self.report(path.parent.name).job)
             except UserError as error:
@@ -51,9 +54,9 @@ class Catalog:
     def report(self, job_id: str) -> Report:
         return report_of(self.path(job_id), self._records(job_id))
 
-    def export(self, job_id: str, destination: IO[bytes]) -> None:
+    def export(self, job_id: str, destination: IO[bytes], scratch: Path | None = None) -> None:
         """One file that stands alone, and doesn't say whose job it was."""
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
             copy = Path(folder, recording.FILE_NAME)
             writer = recording.Writer(copy, owner=-1)
             try:
@@ -91,8 +94,8 @@ class Catalog:
             for marked in self._unread_marks(step, streams):
                 yield marked
                 t = max(t, marked.marks[-1].t)
-            yield records.Note(_CUT_OFF)
-            yield records.StepEnded(t, step, None)
+            yield records.Note(CUT_OFF)
+            yield records.StepEnded(t, step, None, cut_off=True)
 
     def _unread_marks(self, step: str, offsets: dict[str, int]) -> list[records.Marked]:
         try:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from civitals.monitor.model.records import Origin
+from civitals.monitor.sources.process import boot_id
 
 _MAX_FILES = 500
 
@@ -24,7 +25,7 @@ class GpuUsers:
         self._folder = data_dir / "gpu-users"
         self._boot = ""
         with contextlib.suppress(OSError):
-            self._boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+            self._boot = boot_id()
 
     def _path(self, pid: int, start_tick: int) -> Path:
         return self._folder / f"{self._boot}-{pid}-{start_tick}.json"

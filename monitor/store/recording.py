@@ -4,8 +4,10 @@ import contextlib
 import fcntl
 import os
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,32 +15,54 @@ from civitals.monitor.errors import UserError
 from civitals.monitor.model.records import Record
 from civitals.monitor.model.report import JobSummary
 
-FORMAT = 1
 FILE_NAME = "recording.sqlite"
 _APPLICATION_ID = 0x43495654  # "CIVT"
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE IF NOT EXISTS records (position INTEGER PRIMARY KEY, record TEXT NOT NULL);
--- `summary` is set when the job ends. It only saves `civitals jobs` from replaying the records.
-CREATE TABLE IF NOT EXISTS job (owner INTEGER NOT NULL, summary TEXT);
-COMMIT;
-"""
+# Each leads from the format of its position to the next. Only a writer migrates; readers take any format as it is.
+_MIGRATIONS = (
+    f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    CREATE TABLE records (position INTEGER PRIMARY KEY, record TEXT NOT NULL);
+    -- `summary` is set when the job ends. It only saves `civitals jobs` from replaying the records.
+    CREATE TABLE job (owner INTEGER NOT NULL, summary TEXT);
+    """,
+    "ALTER TABLE job ADD COLUMN daemon_boot TEXT;",
+)
+FORMAT = len(_MIGRATIONS)
+_SIGNS_OF_DAMAGE = ("malformed", "not a database", "no such table", "no such column", "Could not decode")
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+
+
+class Damaged(UserError):
+    """Unlike a recording that is merely busy, newer than we are, or not ours to read."""
+
+
+class Label(NamedTuple):
+    owner: int | None  # the uid whose job it is
+    summary: JobSummary | None  # once it has ended
+    daemon_boot: str | None  # the boot in which a daemon was recording it
+    format: int
 
 
 class Writer:
     """Raises OSError or sqlite3.Error. It opens an existing recording for appending."""
 
-    def __init__(self, path: Path, owner: int) -> None:
+    def __init__(self, path: Path, owner: int, daemon_boot: str | None = None) -> None:
+        self._path = path
+        self._file: int | None = None
+        self._syncing = threading.Lock()
+        self._unsynced = self._closed = False
         self._database = sqlite3.connect(path, check_same_thread=False, timeout=1)
         try:
             # Readers never block the writer, and a commit doesn't wait for the disk.
-            self._database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;" + _SCHEMA)
+            self._database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;")
+            if pending := _MIGRATIONS[self._database.execute("PRAGMA user_version").fetchone()[0] :]:
+                self._database.executescript(f"BEGIN; {''.join(pending)} PRAGMA user_version = {FORMAT}; COMMIT;")
             with self._database:
-                self._database.execute("INSERT INTO job SELECT ?, NULL WHERE NOT EXISTS (SELECT * FROM job)", (owner,))
+                self._database.execute(
+                    "INSERT INTO job (owner) SELECT ? WHERE NOT EXISTS (SELECT * FROM job)", (owner,)
+                )
+                self._database.execute("UPDATE job SET daemon_boot = ?", (daemon_boot,))
             self._database.execute("PRAGMA synchronous = NORMAL")
         except sqlite3.Error:
             self._database.close()
@@ -48,9 +72,31 @@ class Writer:
         rows = ((_encoder.encode(record).decode(),) for record in records)
         with self._database:
             self._database.executemany("INSERT INTO records (record) VALUES (?)", rows)
+        self._unsynced = True
+
+    def sync(self) -> None:
+        """Makes what was appended outlast a power cut. It waits for the disk, so another thread calls it."""
+        with self._syncing:
+            if self._closed or not self._unsynced:
+                return
+            self._unsynced, others = False, [f"{self._path}-wal"]
+            if self._file is None:
+                self._file = os.open(self._path, os.O_RDONLY)  # closing it early would drop SQLite's locks
+                os.fsync(self._file)
+                others += map(str, self._path.parents[:2])
+            for path in others:
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fdatasync(descriptor)
+                finally:
+                    os.close(descriptor)
 
     def close(self, summary: JobSummary | None) -> None:
-        with contextlib.closing(self._database):
+        with self._syncing, contextlib.ExitStack() as closing:
+            self._closed = True
+            if self._file is not None:
+                closing.callback(os.close, self._file)
+            closing.callback(self._database.close)
             if summary:
                 with self._database:
                     self._database.execute("UPDATE job SET summary = ?", (_encoder.encode(summary).decode(),))
@@ -64,13 +110,14 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise UserError(f"{path} is not a civitals recording")
+                raise Damaged(f"{path} is not a civitals recording")
             version = database.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT:
                 raise UserError(f"{path} is a recording of format {version}: it needs a newer civitals")
             yield database
-    except (sqlite3.Error, msgspec.DecodeError) as error:
-        raise UserError(f"can't read {path} as a recording: {error}") from error
+    except (sqlite3.Error, msgspec.DecodeError, TypeError) as error:
+        damaged = not isinstance(error, sqlite3.Error) or any(sign in str(error) for sign in _SIGNS_OF_DAMAGE)
+        raise (Damaged if damaged else UserError)(f"can't read {path} as a recording: {error}") from error
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -79,11 +126,12 @@ def read_records(path: Path) -> Iterator[Record]:
             yield _decoder.decode(record)
 
 
-def read_label(path: Path) -> tuple[int | None, JobSummary | None]:
-    """The uid whose job it is, and its summary if it has ended."""
+def read_label(path: Path) -> Label:
     with _reading(path) as database:
-        owner, summary = database.execute("SELECT owner, summary FROM job").fetchone() or (None, None)
-        return owner, msgspec.json.decode(summary, type=JobSummary) if summary else None
+        row = database.execute("SELECT * FROM job").fetchone() or ()
+        owner, summary, daemon_boot = (*row, None, None, None)[:3]
+        summary = msgspec.json.decode(summary, type=JobSummary) if summary else None
+        return Label(owner, summary, daemon_boot, database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def try_lock(folder: Path, exclusive: bool = True) -> int | None:

@@ -3,19 +3,22 @@
 from collections import ChainMap
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from civitals.monitor.model import marks, records
 from civitals.monitor.model.readings import CpuQuota
 from civitals.monitor.timeline.child_usage import Readings, take_sample
 from civitals.monitor.timeline.gpus import Gpus
 from civitals.monitor.timeline.high_water import highest
 from civitals.monitor.timeline.oom_events import OomEvents
+from civitals.monitor.timeline.outline import Outline
 from civitals.monitor.timeline.processes import History, Process, Snapshot, is_within, memory_of
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.tasks import Tasks
 from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
 
 _MAX_DEPARTED = 1000
-_NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied)
+_NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied, marks.Interrupted)
 
 
 class Job:
@@ -24,6 +27,7 @@ class Job:
         self.now = started.t
         self.steps: dict[str, Step] = {}
         self.workers: list[Worker] = []
+        self.outline = Outline(started.t)
         self.history = History()
         self.ooms = OomEvents()
         self.sources: dict[str, str | None] = {}
@@ -97,6 +101,18 @@ class Job:
                 self.sources[record.source] = record.problem
             case records.Note():
                 self.notes.append(record)
+            case records.Exited():
+                self.processes[record.pid].status = record.status
+            case records.Renamed():
+                self._rename(record.name)
+            case _:
+                self.outline.apply(record)
+
+    def _rename(self, name: str) -> None:
+        self.outline.named = True
+        self.started = replace(self.started, identity=replace(self.started.identity, name=name))
+        if step := self.first_step:
+            step.started = replace(step.started, name=name)
 
     @property
     def first_step(self) -> Step | None:
@@ -147,10 +163,14 @@ class Job:
             process = Process(seen.pid, seen.start_tick, seen.local_pid, parent, seen.started, "", None, "")
             self.live[seen.pid] = process
             self._arrivals.append(process)
-        process.name, process.cgroup, process.step = seen.name, seen.cgroup, seen.step
+            if seen.entry:
+                self.outline.enter(process, seen)
+            for step in self.steps[seen.step].lineage():
+                step.active_at = max(step.active_at, seen.started)
+        process.name, process.cgroup, process.step, process.uid = seen.name, seen.cgroup, seen.step, seen.uid
         if process.parent and process.parent.name == "timeout":
             self.steps[seen.step].under_timeout = process
-        self.saw_python |= process.looks_like_python and seen.parent is not None
+        self.saw_python |= process.looks_like_python and (seen.parent is not None or seen.entry is not None)
         process.ours |= self.steps[seen.step].started.run_pid == seen.pid
 
     def _place_below_run(self, process: Process, step: Step) -> None:
@@ -168,7 +188,9 @@ class Job:
             process.worker, process.starter, worker.process = worker, None, process
             return
         worker = process.parent.worker if process.parent else None
-        if process.parent is None and not process.ours:  # an orphan can be placed if one worker was busy
+        if (
+            process.parent is None and not process.ours and not process.entry
+        ):  # an orphan can be placed if one worker was busy
             window = process.started, process.started + START_TIME_RESOLUTION
             busy = [each for each in self._by_worker if any(each.attempts_between(*window))]
             worker = busy[0] if len(busy) == 1 else None
@@ -185,7 +207,10 @@ class Job:
             processes[self.live[reading.pid]] = reading
         for pid, status in sample.gone:
             if process := self.live.pop(pid, None):
-                processes.pop(process, None)
+                last = processes.pop(process, None)
+                if process.entry:
+                    self.outline.leave(last)
+                    self.history.pin("entry")
                 self._departed[pid] = process
                 if len(self._departed) > _MAX_DEPARTED:
                     del self._departed[next(iter(self._departed))]
@@ -195,7 +220,7 @@ class Job:
         cgroups = before.cgroups if sample.cgroups is None else {each.path: each for each in sample.cgroups}
         snapshot = Snapshot(sample.t, processes, cgroups, sample.host or before.host, sample.host is not None)
         self.history.add(snapshot)
-        if self.ooms.compare(before, snapshot):
+        if not self.outline.is_blind_between(before.t, snapshot.t) and self.ooms.compare(before, snapshot):
             own = any(before.counter_of(each) in self.ooms.events[-1].kills for each in before.processes)
             self.history.pin("own kill" if own else "any kill")
         self.cpu_quota = sample.cpu_quota or self.cpu_quota
@@ -239,7 +264,7 @@ class Job:
             # What `run` has reaped is the command's, once that has ended.
             cpu = sum(each.cpu_seconds for each in theirs) + sum(each.reaped_cpu_seconds for each in members.values())
             if members:
-                step.cpu_seconds = max(step.cpu_seconds or 0.0, cpu)
+                step.count_cpu(cpu + self.outline.cpu_of_departed * everyone, snapshot.t)
             memory = memory_of(theirs) if theirs else None
             if memory is not None:
                 step.peak_memory = max(step.peak_memory or 0, memory)

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from civitals.monitor.model.readings import CgroupReading, HostReading, ProcessReading
+from civitals.monitor.model.records import Entry
 from civitals.monitor.timeline.spans import Span
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class Process:
     starter: Span | None = None  # what that worker was doing when it appeared
     gone_at: float | None = None
     status: int | None = None  # an exit code, or minus the signal
+    uid: int | None = None
+    entry: Entry | None = None
+    pid_namespace: str | None = None  # of an entry in a container
 
     def __str__(self) -> str:
         return f"{self.name} (pid {self.local_pid})"
@@ -51,6 +55,10 @@ class Process:
         while process is not None:
             yield process
             process = process.parent
+
+    @property
+    def top(self) -> Process:
+        return [self, *self.ancestors()][-1]
 
     def alive_at(self, t: float) -> bool:
         return self.started <= t and (self.gone_at is None or self.gone_at > t)
@@ -111,7 +119,7 @@ class History:
                 pins.still_to_pin -= 1
                 pins.add([snapshot])
 
-    def pin(self, kind: Literal["stop", "failure", "own kill", "any kill"]) -> None:
+    def pin(self, kind: Literal["stop", "entry", "failure", "own kill", "any kill"]) -> None:
         """Each kind has room of its own, so that a neighbour's many OOMs can't crowd out the job's one."""
         pins = self._pins.setdefault(kind, _Pins())
         pins.add(self._recent)

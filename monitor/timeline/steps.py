@@ -1,4 +1,4 @@
-"""A step: one `civitals run` within a job."""
+"""A step: one `civitals run` within a job, or the whole of a job that the daemon found."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from civitals.monitor.timeline.high_water import HighWater
 from civitals.monitor.timeline.processes import Process
 
 TIMED_OUT_EXIT_CODE = 124
+_SOME_CPU, _IDLE_CORES = 0.1, 0.02
 _CRASH_SIGNALS = (
     signal.SIGSEGV,
     signal.SIGBUS,
@@ -44,6 +45,17 @@ class Step:
     peak_memory: int | None = None
     cpu_seconds: float | None = None
     high_water: HighWater | None = None
+    active_at: float = 0.0  # when it last started a process, or had used some more CPU time
+    _cpu_when_active: float = 0.0
+
+    @property
+    def is_found(self) -> bool:
+        return not self.started.run_pid
+
+    def count_cpu(self, seconds: float, t: float) -> None:
+        self.cpu_seconds = max(self.cpu_seconds or 0.0, seconds)
+        if seconds - self._cpu_when_active > max(_SOME_CPU, _IDLE_CORES * (t - self.active_at)):
+            self.active_at, self._cpu_when_active = t, seconds
 
     @property
     def status(self) -> int | None:

@@ -23,6 +23,7 @@ _numbers = itertools.count()
 class Machine:
     def __init__(self, shell, version, update_recordings):
         self.sh, self.read, self.version = shell.sh, shell.read, version
+        self.cut_power = shell.cut_power
         self._update_recordings = update_recordings
 
     def start(

@@ -15,11 +15,11 @@ _RESERVE_BYTES = 64 << 10  # so that the marks which explain a full disk can be 
 
 class MarkFile:
     def __init__(self, folder: str) -> None:
-        self.stem = os.path.join(folder, f"{Real.getpid()}-{os.urandom(4).hex()}")
+        self.stem = os.path.join(folder, f"{Real.getpid()}-{os.urandom(12).hex()}")
         self._unwritten = b""
         self._until_next_reserve = 0
         self._file = KeptFile(self.stem + ".marks", Real.APPEND, tag=57)
-        os.fchmod(self._file.descriptor(), 0o644)  # for a daemon of another user; the folder above is private
+        os.fchmod(self._file.descriptor(), 0o644)  # for a daemon of another user; nobody else can list the folder
 
     def hold(self, line: str) -> None:
         """Until the next write."""

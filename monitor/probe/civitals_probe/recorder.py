@@ -42,7 +42,7 @@ class Recorder:
         self._aside: str | None = None
         self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
-        self.mark("header", **header(), **self._offer_stack_dumps())
+        self.mark("header", **header(), **(self._offer_stack_dumps() if self._tracer else {}))
         os.register_at_fork(after_in_child=self._after_fork)
         imports = FirstImports(
             self._is_tests_turn, lambda name: self.begin_aside("import", text(name)), lambda: self.end_aside("import")

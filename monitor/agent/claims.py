@@ -1,0 +1,113 @@
+"""Decides whose job each file in the spool is. A file's header is only a claim: its owner has to match."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from civitals.monitor.agent import found_job
+from civitals.monitor.agent.watched_job import WatchedJob
+from civitals.monitor.model.records import JobProcess
+from civitals.monitor.sources.spool import Dropped, Spool
+from civitals.monitor.timeline.processes import Process
+
+_MAX_WAITING = 500  # of one user
+_SECONDS_FOR_LINEAGE = 2.0
+_SECONDS_TO_BE_CLAIMED = 60.0
+_SECONDS_A_COMPLAINT = 60.0
+
+log = logging.getLogger("civitals")
+_Known = dict[tuple[int, int], tuple[WatchedJob, Process | JobProcess]]
+
+
+class Claims:
+    def __init__(self, folder: Path) -> None:
+        """Raises OSError."""
+        self.spool = Spool(folder, self._complain)
+        self.refused = 0
+        self._files: dict[str, WatchedJob | None] = {}
+        self._waiting: dict[str, tuple[Dropped, float]] = {}
+        self._complained_at: dict[tuple[int, str], float] = {}
+
+    def settle(self, jobs: Collection[WatchedJob], thorough: bool, last_call: bool = False) -> None:
+        now, new = time.monotonic(), self.spool.new_files(self._files)
+        for dropped in new:
+            self._files[dropped.name], self._waiting[dropped.name] = None, (dropped, now)
+        if not (self._waiting and (new or thorough)):
+            return
+        found = [each for each in jobs if each.job.outline.found]
+        known, left = _known_processes(found), Counter[int]()
+        for dropped, since in list(self._waiting.values()):
+            watched, problem = _by_lineage(dropped, known)
+            if not (watched or problem) and (last_call or now - since > _SECONDS_FOR_LINEAGE):
+                watched = _by_container(dropped, found)
+            if watched:
+                self._files[dropped.name] = watched
+                found_job.adopt_marks(watched, dropped.name, dropped.uid)
+                del self._waiting[dropped.name]
+                continue
+            left[dropped.uid] += 1
+            if left[dropped.uid] > _MAX_WAITING or now - since > _SECONDS_TO_BE_CLAIMED:
+                self.spool.refuse(dropped.name, dropped.uid, problem or "it comes from no job that is being recorded")
+                del self._files[dropped.name], self._waiting[dropped.name]
+
+    def restore(self, watched: WatchedJob) -> None:
+        """The files that an earlier daemon had given it."""
+        for step, name in watched.job.offsets:
+            if (
+                step == watched.job.started.id
+                and watched.job.outline.found
+                and (uid := self.spool.owner(name)) is not None
+            ):
+                self._files[name] = watched
+                found_job.adopt_marks(watched, name, uid)
+
+    def release(self, watched: WatchedJob) -> None:
+        """Its marks are in the recording now."""
+        for name in [name for name, claimant in self._files.items() if claimant is watched]:
+            self.spool.remove(name)
+            del self._files[name]
+
+    def _complain(self, uid: int, reason: str) -> None:
+        self.refused, now = self.refused + 1, time.monotonic()
+        if now - self._complained_at.get((uid, reason), -_SECONDS_A_COMPLAINT) >= _SECONDS_A_COMPLAINT:
+            self._complained_at[uid, reason] = now
+            log.warning("civitals: removed a file of uid %s from %s: %s", uid, self.spool.path, reason)
+
+
+def _known_processes(jobs: Iterable[WatchedJob]) -> _Known:
+    known: _Known = {}
+    for watched in jobs:
+        job, found = watched.job, watched.job.outline.found
+        named = (each.process for each in job.workers)
+        for process in (found and found.job_process, *job.outline.entries, *named, *job.processes.values()):
+            if process:
+                known[process.local_pid, process.start_tick] = watched, process
+    return known
+
+
+def _by_lineage(dropped: Dropped, known: _Known) -> tuple[WatchedJob | None, str | None]:
+    """By the nearest process that it names: a short session may have come and gone between two samples."""
+    nearest = next(filter(None, map(known.get, dropped.header.lineage)), None)
+    if nearest is None or dropped.header.boot_id != nearest[0].boot:
+        return None, None
+    if nearest[1].uid != dropped.uid:
+        return None, "it claims to come from another user's process"
+    return nearest[0], None
+
+
+def _by_container(dropped: Dropped, jobs: list[WatchedJob]) -> WatchedJob | None:
+    """For a step that ran in a job's container while no daemon did."""
+    header = dropped.header
+    inside = [
+        watched
+        for watched in jobs
+        if header.boot_id == watched.boot
+        and watched.job.outline.has_gap_in(header.t, header.t + 1)
+        and any(
+            (each.pid_namespace, each.uid) == (header.pid_namespace, dropped.uid)
+            for each in watched.job.outline.entries
+        )
+    ]
+    return inside[0] if len(inside) == 1 else None

@@ -1,0 +1,217 @@
+"""The agent as a daemon: it also finds jobs, takes their stacks, and picks up where it left off."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from civitals.monitor.agent import found_job, recovery
+from civitals.monitor.agent.agent import TICK_SECONDS, Agent, log
+from civitals.monitor.agent.channel import Peer
+from civitals.monitor.agent.claims import Claims
+from civitals.monitor.agent.finder import JobFinder
+from civitals.monitor.agent.journal import Journal
+from civitals.monitor.agent.policy import Policy
+from civitals.monitor.agent.stack_taker import take_stacks
+from civitals.monitor.agent.watched_job import WatchedJob
+from civitals.monitor.errors import UserError
+from civitals.monitor.model import records
+from civitals.monitor.model.messages import Begin, new_id
+from civitals.monitor.model.report import Report
+from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.sources.discovery import Arrival, Sighting
+from civitals.monitor.sources.exits import Exit, Exits
+from civitals.monitor.store import published
+from civitals.monitor.store.catalog import Catalog
+from civitals.monitor.timeline.outline import LONG_GAP_SECONDS
+from civitals.monitor.timeline.processes import Process
+
+_SYNC_SECONDS = 0.5
+_STACKS_SECONDS, _LAST_STACKS_SECONDS = 20.0, 3.0
+
+
+class Daemon(Agent):
+    def __init__(
+        self,
+        catalog: Catalog,
+        policy: Policy,
+        on_finish: Callable[[Report], None],
+        exits: Exits | None,
+        spool_dir: Path | None,
+        idle_seconds: float,
+    ) -> None:
+        """Raises OSError if the spool can't be opened."""
+        super().__init__(catalog, policy)
+        self.damaged_recordings = 0
+        self._on_finish, self._exits = on_finish, exits
+        self._finder = JobFinder(self._start_job, idle_seconds) if policy.read_environments else None
+        self._claims = Claims(spool_dir) if spool_dir else None
+        self._publishing = threading.Lock()
+        self._being_dumped: set[WatchedJob] = set()
+        self._looks_for_jobs = self._finder is not None
+
+    def start(self) -> None:
+        self._board.restore(published.load(self.catalog.data_dir))
+        self._recover()
+        super().start()
+        threading.Thread(target=self._sync_forever, name="syncer", daemon=True).start()
+
+    def _recover(self) -> None:
+        left = [self._watch(journal, owner, boot) for journal, owner, boot in recovery.unfinished(self.catalog)]
+        over = []
+        for watched in left:
+            job, rebooted = watched.job, watched.boot != self._policy.daemon_boot
+            for name, step in job.steps.items():
+                if not step.ended:
+                    watched.open_step(name, self._spool() if step.is_found else None, shared=True)
+            if self._claims:
+                self._claims.restore(watched)
+            ended = job.first_step is None or job.first_step.ended is not None
+            alive = not (ended or rebooted) and recovery.find_survivors(watched)
+            if alive or not (ended or rebooted or time.monotonic() - job.now > LONG_GAP_SECONDS):
+                watched.journal.add(records.Gap(job.history.latest.t or job.now, time.monotonic()))
+                log.info("civitals: going on with job %s", job.started.id)
+            else:
+                over.append(watched)
+        self._settle_all_claims()
+        for watched in over:
+            try:
+                for marked in watched.read_marks(ending=watched.job.started.id):
+                    watched.journal.add(marked)
+                recovery.cut_off(watched.journal, watched.boot != self._policy.daemon_boot)
+                self._retire(watched)
+                self._conclude(watched)
+            except Exception:
+                self._jobs.pop(watched.job.started.id, None)
+                self._fault(f"job {watched.job.started.id} could not be concluded")
+
+    def _spool(self) -> int | None:
+        return os.dup(self._claims.spool.descriptor) if self._claims else None
+
+    def _settle_all_claims(self, seconds: float = 2.0) -> None:
+        deadline = time.monotonic() + seconds
+        while self._claims:
+            with self._lock:
+                self._claims.settle(self._jobs.values(), thorough=True, last_call=True)
+                if self._claims.spool.is_listed or time.monotonic() > deadline:
+                    return
+
+    def _sync_forever(self) -> None:
+        while self._busy.wait():
+            time.sleep(_SYNC_SECONDS)
+            for watched in list(self._jobs.values()):
+                watched.journal.sync()
+
+    # What the daemon adds to each tick.
+
+    def _find_jobs(self, arrivals: list[Arrival]) -> None:
+        if finder := self._finder:
+            self._health.read("discovery", lambda: finder.place(arrivals, self._jobs.values()))
+
+    def _start_job(self, sighting: Sighting) -> WatchedJob | None:
+        try:
+            self._check_room_for(sighting.owner)
+        except UserError as reason:
+            self._fault(f"a job of uid {sighting.owner} is not recorded: {reason}")
+            return None
+        t = min(time.monotonic(), sighting.began)
+        started = records.JobStarted(t, new_id(), sighting.job.identity, time.time() - (time.monotonic() - t))
+        boot = self._policy.daemon_boot
+        watched = self._watch(
+            Journal(self.catalog.path(started.id), started, sighting.owner, boot), sighting.owner, boot
+        )
+        found_job.begin(watched, sighting, self._spool())
+        return watched
+
+    def _gather(self, thorough: bool) -> list[Exit]:
+        if claims := self._claims:
+            self._health.read("spool", lambda: claims.settle(self._jobs.values(), thorough))
+        return (self._exits and self._health.read("exits", self._exits.read)) or []
+
+    def _follow_up(self, watched: WatchedJob) -> None:
+        if watched.stalled and watched not in self._being_dumped:
+            self._being_dumped.add(watched)
+            self._in_background(self._dump, watched, watched.stalled, _STACKS_SECONDS)
+            watched.stalled = []
+        for step in recovery.steps_whose_run_is_gone(watched):
+            self._in_background(self._end_step, watched.job.started.id, records.StepEnded(watched.job.now, step, None))
+        if self._finder and not watched.ending and self._finder.is_over(watched, time.monotonic()):
+            watched.ending = True
+            self._in_background(self._end_found_job, watched, found_job.ended_at(watched))
+
+    def _in_background(self, work: Callable[..., object], *arguments: object) -> None:
+        def guarded() -> None:
+            try:
+                with contextlib.suppress(UserError):  # the job has ended in the meantime
+                    work(*arguments)
+            except Exception:
+                self._fault("a job could not be followed up")
+
+        threading.Thread(target=guarded, name="follow-up", daemon=True).start()
+
+    def _dump(self, watched: WatchedJob, processes: list[Process], seconds: float) -> None:
+        try:
+            taken = take_stacks(watched.job.started.id, processes, watched.owner, seconds)
+        finally:
+            self._being_dumped.discard(watched)
+        with self._lock:
+            self._open(watched.job.started.id, taken.step).journal.add(taken)
+
+    def _end_found_job(self, watched: WatchedJob, t: float) -> Report:
+        with self._lock:
+            still_running = found_job.left_running(watched)
+        if still_running:
+            self._dump(watched, still_running, _LAST_STACKS_SECONDS)
+        self._settle_all_claims()
+        return self._end_step(watched.job.started.id, records.StepEnded(t, watched.job.started.id, None))
+
+    def _retire(self, watched: WatchedJob) -> None:
+        super()._retire(watched)
+        if self._finder:
+            self._finder.forget(watched)
+
+    def _publish(self, watched: WatchedJob, report: Report | None) -> None:
+        with self._publishing:
+            with self._lock:
+                is_new = self._board.finish(watched.job, report, time.monotonic())
+                state = self._board.published()
+                if self._claims:
+                    self._claims.release(watched)
+            if report and is_new:
+                if report.findings:
+                    published.save(self.catalog.data_dir, state)
+                self._on_finish(report)
+
+    # What it adds to the requests.
+
+    def _job_around(self, peer: Peer) -> WatchedJob | None:
+        self._tick(thorough=False)  # its process may be newer than the last tick
+        return next((each for each in self._jobs.values() if each.job.outline.found and peer.pid in each.tree), None)
+
+    def _job_for(self, begin: Begin, peer: Peer) -> WatchedJob:
+        around = None if begin.join or begin.resume or not peer.pid else self._job_around(peer)
+        if around and not around.ending and begin.step not in around.job.steps:
+            return around
+        return super()._job_for(begin, peer)
+
+    def hook(self, event: str, peer: Peer) -> Report | None:
+        if self._finder is None:
+            raise UserError("the daemon runs with discovery off")
+        with self._lock:
+            watched = self._job_around(peer)
+            found = watched and watched.job.outline.found
+            if not (watched and found) or watched.ending or peer.uid not in (0, watched.owner, found.uid):
+                raise UserError("the daemon sees no CI job around this process; `civitals doctor` may say why")
+            if event == "started":
+                return None
+            watched.ending = True
+        time.sleep(TICK_SECONDS)  # for the exit statuses of a container that has only just been removed
+        return self._end_found_job(watched, time.monotonic())
+
+    def status(self) -> AgentStatus:
+        status = super().status()
+        status.damaged_recordings = self.damaged_recordings
+        status.dropped_marks += self._claims.refused if self._claims else 0
+        return status

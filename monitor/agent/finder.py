@@ -1,0 +1,100 @@
+"""Decides which job a sighted process belongs to, and when a found job is over."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from civitals.monitor.agent import found_job
+from civitals.monitor.agent.watched_job import WatchedJob
+from civitals.monitor.model.records import Found
+from civitals.monitor.sources.discovery import Arrival, Discovery, Sighting
+from civitals.monitor.sources.process import is_alive
+
+_REMEMBERED = 5000
+_Key = TypeVar("_Key")
+
+
+class JobFinder:
+    def __init__(self, start_job: Callable[[Sighting], WatchedJob | None], idle_seconds: float) -> None:
+        self._start_job = start_job
+        self._idle_seconds = idle_seconds
+        self._discovery = Discovery()
+        self._started = time.monotonic()
+        # Of jobs that have ended. What they left running must not pass for a new one.
+        self._spent_processes: dict[tuple[int, int], None] = {}
+        self._spent_keys: dict[tuple[int, str], None] = {}
+        self._busy_at: dict[WatchedJob, float] = {}
+
+    def place(self, arrivals: list[Arrival], jobs: Collection[WatchedJob]) -> None:
+        sightings, below = self._discovery.look(arrivals, lambda pid: any(pid in each.tree for each in jobs))
+        for sighting in sightings:
+            if any(sighting.pid in each.tree for each in jobs) or self._is_spent(sighting):
+                continue
+            alike = [each for each in jobs if not each.ending and _fits(each.job.outline.found, sighting)]
+            watched = _choose(alike, sighting)
+            if watched is None and self._may_start_a_job(sighting, alike):
+                watched = self._start_job(sighting)
+            if watched:
+                found_job.enter(watched, sighting)
+                watched.tree.admit(below)
+
+    def _is_spent(self, sighting: Sighting) -> bool:
+        above = sighting.job_process
+        return (sighting.pid, sighting.stat.start_tick) in self._spent_processes or (
+            above is not None and (above.pid, above.start_tick) in self._spent_processes
+        )
+
+    def _may_start_a_job(self, sighting: Sighting, alike: list[WatchedJob]) -> bool:
+        if not sighting.orphan:
+            return True
+        if sighting.stat.started < self._started:
+            return False
+        strays = any(sighting.owner in (0, each.owner) for each in alike)
+        return sighting.detached or not (strays or (sighting.owner, sighting.job.key or "") in self._spent_keys)
+
+    def is_over(self, watched: WatchedJob, now: float) -> bool:
+        """Between two steps a job has no process at all."""
+        job, found = watched.job, watched.job.outline.found
+        if found is None:
+            return False
+        if found.job_process:
+            return not is_alive(found.job_process.pid, found.job_process.start_tick)
+        testing = any(
+            each.is_worker and each.worker and each.worker.last_mark_at > now - 1 for each in job.live.values()
+        )
+        if watched.tree.has_entry or testing or len(watched.steps) > 1:
+            self._busy_at.pop(watched, None)
+        return now - self._busy_at.setdefault(watched, now) > self._idle_seconds
+
+    def forget(self, watched: WatchedJob) -> None:
+        self._busy_at.pop(watched, None)
+        found = watched.job.outline.found
+        if found:
+            _remember(self._spent_keys, (watched.owner, found.key))
+            for process in (*watched.job.live.values(), found.job_process):
+                if process:
+                    _remember(self._spent_processes, (process.pid, process.start_tick))
+
+
+def _remember(among: dict[_Key, None], key: _Key) -> None:
+    among[key] = None
+    if len(among) > _REMEMBERED:
+        del among[next(iter(among))]
+
+
+def _fits(found: Found | None, sighting: Sighting) -> bool:
+    if found is None or found.key != sighting.job.key:
+        return False
+    if found.job_process and sighting.job_process:
+        return found.job_process == sighting.job_process
+    pairs = zip(found.tie_breakers, sighting.job.tie_breakers, strict=False)
+    return all(ours == theirs or not (ours and theirs) for ours, theirs in pairs)
+
+
+def _choose(alike: list[WatchedJob], sighting: Sighting) -> WatchedJob | None:
+    """Anyone can copy a job's variables, so only root's processes join another user's job, and only a sole one."""
+    own = [each for each in alike if each.owner == sighting.owner]
+    provider = sighting.job.provider
+    candidates = own or (alike if sighting.owner == 0 and provider and provider.has_host_side else [])
+    runners = {(each.owner, each.job.started.identity.runner) for each in candidates}
+    return candidates[-1] if len(runners) == 1 else None

@@ -1,0 +1,13 @@
+"""What differs between the agent inside `run`, which serves one job, and the daemon, which serves everyone's."""
+
+from typing import NamedTuple
+
+from civitals.monitor.sources.mark_files import MAX_STEP_BYTES
+
+
+class Policy(NamedTuple):
+    read_environments: bool
+    stall_seconds: float = 20.0
+    max_marks_bytes: int = MAX_STEP_BYTES
+    catch_up_seconds: float = 10.0  # for the last marks of a step, during which nothing is sampled
+    daemon_boot: str | None = None

@@ -1,0 +1,35 @@
+"""Takes the stacks of a job that has no `run` to do it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from civitals.monitor.model.records import ProcessStack, StacksTaken, ThreadStack
+from civitals.monitor.sources import privileges, py_spy
+from civitals.monitor.sources.process import is_alive, read_owner
+from civitals.monitor.timeline.processes import Process
+
+
+def take_stacks(step: str, processes: list[Process], owner: int, seconds: float) -> StacksTaken:
+    stacks, problem, deadline = [], None, time.monotonic() + seconds
+    for process in processes:
+        with ThreadPoolExecutor(1, "py-spy") as disposable:  # a thread can't get its rights back
+            result = disposable.submit(_dump, process, owner, deadline - time.monotonic()).result()
+        if isinstance(result, str):
+            problem = problem or result
+        elif result:
+            stacks.append(ProcessStack(process.local_pid, result))
+    return StacksTaken(time.monotonic(), step, stacks, problem, [each.local_pid for each in processes])
+
+
+def _dump(process: Process, owner: int, seconds: float) -> list[ThreadStack] | str:
+    running_as = read_owner(process.pid)
+    if running_as is None or not is_alive(process.pid, process.start_tick):
+        return []
+    if owner not in (0, running_as.uid) and not running_as.contained:  # the job's owner gets to read the result
+        return f"{process} runs as another user"
+    try:
+        privileges.confine_to_reading(process.pid)
+    except OSError as error:
+        return f"py-spy can't be confined: {error.strerror}"
+    threads = py_spy.dump(process.pid, seconds, py_spy.working_folder(process.pid))
+    return threads if is_alive(process.pid, process.start_tick) else []  # the pid may be another's by now

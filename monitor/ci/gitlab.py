@@ -1,0 +1,30 @@
+"""GitLab CI."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from civitals.monitor.ci.provider import Description, Provider, number
+
+
+def _describe(env: Mapping[str, str]) -> Description:
+    return Description(
+        key=(env["CI_PROJECT_PATH"], env["CI_JOB_ID"]),
+        name=env["CI_JOB_NAME"],
+        runner=env["CI_RUNNER_DESCRIPTION"] or env["CI_RUNNER_ID"],
+        repository=env["CI_PROJECT_PATH"],
+        run_url=env["CI_JOB_URL"],
+        commit=env["CI_COMMIT_SHA"],
+        branch=env["CI_COMMIT_REF_NAME"],
+        time_limit=number(env["CI_JOB_TIMEOUT"]),
+        started_at=_unix_time(env["CI_JOB_STARTED_AT"]),
+    )
+
+
+def _unix_time(text: str) -> float | None:
+    try:
+        return datetime.strptime(text, "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    except ValueError:
+        return None
+
+
+PROVIDER = Provider("GitLab CI", ("GITLAB_CI",), _describe, has_host_side=False)

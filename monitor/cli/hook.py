@@ -1,0 +1,52 @@
+"""`civitals hook`. A runner waits for its hook without limit, so this gives up by itself."""
+
+import argparse
+import contextlib
+import os
+import signal
+import stat
+import sys
+import threading
+
+from civitals.exporters import markdown, terminal
+from civitals.monitor import settings
+from civitals.monitor.agent.client import AgentLost, find_daemon
+from civitals.monitor.errors import UserError
+from civitals.monitor.model import messages
+from civitals.monitor.model.report import Report
+
+_PATIENCE = {"started": 3.0, "completed": 10.0}
+_GRACE = 1.0
+
+
+def hook(arguments: argparse.Namespace) -> int:
+    patience = _PATIENCE[arguments.event]
+    threading.Timer(patience + _GRACE, os._exit, (0,)).start()  # even printing can block
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: os._exit(0))
+    if settings.is_set("CIVITALS_DISABLE"):
+        return 0
+    daemon = find_daemon()
+    if daemon is None:
+        raise UserError("no daemon is running, so this job is not recorded; `civitals doctor` says more")
+    try:
+        if arguments.event == "started":
+            daemon[0].ask(messages.Hook("started"), messages.Done, patience)
+        else:
+            _show(daemon[0].ask(messages.Hook("completed"), messages.Verdict, patience).report)
+    except AgentLost as reason:
+        raise UserError(f"no word from the daemon about this job: {reason}") from reason
+    return 0
+
+
+def _show(report: Report) -> None:
+    with contextlib.suppress(OSError):
+        sys.stdout.buffer.write(terminal.verdict(report).encode())
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if path and (report.findings or report.job.status not in ("passed", "finished")):
+        try:
+            with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o644), "wb") as file:
+                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    file.write(markdown.summary(report).encode())
+        except OSError as error:
+            raise UserError(f"can't write the step summary: {error.strerror}") from error
