@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from civitals.exporters.text import plain, shorten
-from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, Report
+from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, Report, Stall
 from civitals.monitor.model.units import MIB, count, duration, size
 
 _MAX_FINDINGS_SHOWN = 5
@@ -95,13 +95,21 @@ def _opening(report: Report, most_findings: int) -> list[str]:
         lines += ["", *_finding(finding)]
     if len(report.findings) > most_findings:
         lines += ["", f"  and {count(len(report.findings) - most_findings, 'more finding')}"]
-    if report.findings:
+    for stall in report.stalls:
+        lines += ["", *_stall(stall)]
+    if report.findings or report.stalls:
         lines.append("")
     if report.job.status == "failed" and all(
         each.kind in ("leak", "near_limit", "allocator_pressure") for each in report.findings
     ):
         lines.append("  No OOM, timeout or crash was seen: look at the command's own output.")
     return lines
+
+
+def _stall(stall: Stall) -> list[str]:
+    where = (f" in {stall.test}" if stall.test else "") + (f" ({stall.phase})" if stall.phase else "")
+    stack = stall.stack.split("\n") if stall.stack else []
+    return [f"  STALL {stall.cause} for {duration(stall.seconds)}{where}", *(f"    {line}" for line in stack)]
 
 
 def _finding(finding: Finding) -> list[str]:

@@ -71,8 +71,7 @@ def test_a_whole_container_is_killed_and_a_daemon_outside_says_why(v2):
     report = Report(json.loads(job.civitals("report --format json")))
     v2.keep("m12", "/var/lib/civitals/jobs/*/recording.sqlite")
     assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
-    scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:10946/metrics').read().decode())"
-    (found,) = series(v2.sh(f'python3 -c "{scrape}"'), "civitals_finding_timestamp_seconds", kind="oom_kill")
+    (found,) = series(v2.scrape(), "civitals_finding_timestamp_seconds", kind="oom_kill")
     assert found.labels["contributor"] == "m12_slow_leak.py::test_leaker"
     assert v2.sh("runuser -u nobody -- env CIVITALS_DATA_DIR=/nonexistent civitals jobs --format json") == "[]\n"
 

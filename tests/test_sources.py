@@ -11,7 +11,7 @@ from civitals.monitor.model.readings import CgroupReading, CpuQuota
 from civitals.monitor.sources import Unavailable, mark_files, system_journal
 from civitals.monitor.sources.cgroups import CgroupSource, Membership, parse_membership
 from civitals.monitor.sources.host import HostSource
-from civitals.monitor.sources.kernel_log import KernelLog, KillParser
+from civitals.monitor.sources.kernel_log import KernelLog, KillParser, parse_xid
 from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.sources.process import Stat
 
@@ -122,12 +122,16 @@ def test_a_line_that_a_program_wrote_to_the_kernel_log_is_no_kill():
 
 def test_damaged_kernel_log_lines_raise_nothing():
     chance = random.Random(1)
+    xid = b"4,1,2,-;NVRM: Xid (PCI:0000:3b:00): 31, pid=%d, name=python3, MMU Fault\n"
+    splices = [b"9" * 5000, b",pid=1,uid=0" * 600, b"(" * 4000, b",task_memcg=" * 600, "\u0663".encode(), b"\n", b";"]
     damaged = []
-    for pid in range(2000):
-        line = bytearray(chance.choice([context, kill])(pid))
-        line[chance.randrange(len(line)) : chance.randrange(len(line))] = chance.randbytes(chance.randrange(4))
+    for pid in range(3000):
+        line = bytearray(chance.choice([context(pid), kill(pid), xid % pid]))
+        splice = chance.choice(splices) if chance.random() < 0.2 else chance.randbytes(chance.randrange(4))
+        line[chance.randrange(len(line)) : chance.randrange(len(line))] = splice
         damaged.append(bytes(line))
     assert 0 < len(parse_all(*damaged)) < 1000
+    assert 0 < sum(parse_xid(line, 0.0, 1.0) is not None for line in damaged) < 1000
 
 
 def test_no_kernel_log_says_so(tmp_path):
@@ -173,11 +177,11 @@ def test_only_plain_files_are_read(tmp_path, marks):
     assert marks.read_to_the_end() == []
 
 
-def test_endless_marks_stop_at_the_limit(tmp_path, marks, monkeypatch):
-    monkeypatch.setattr(mark_files, "MAX_STEP_BYTES", 1 << 20)
+def test_endless_marks_stop_at_the_limit(tmp_path):
     (tmp_path / "1.marks").write_bytes(b'{"k":"call","t":1}\n' * 300_000)
-    assert len(times(marks.read_to_the_end())) < 120_000
-    assert marks.over_limit
+    with contextlib.closing(MarkFiles("step", os.open(tmp_path, os.O_RDONLY), {}, max_bytes=1 << 20)) as marks:
+        assert len(times(marks.read_to_the_end())) < 120_000
+    assert "passed their limit of 1 MiB" in marks.refusals.pop()
 
 
 def journal_line(unit, message):

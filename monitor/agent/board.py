@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 
 from civitals.monitor.diagnosis.gpu_results import GpuResults
-from civitals.monitor.diagnosis.live import stalls
+from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.model.records import Identity
 from civitals.monitor.model.report import CAUSES, AttemptResult, Report
@@ -121,7 +121,7 @@ def _is_alive(worker: Worker) -> bool:
 
 
 class Board:
-    def __init__(self, stall_seconds: float = 20.0) -> None:
+    def __init__(self, stall_seconds: float = STALL_SECONDS) -> None:
         self._stall_seconds = stall_seconds
         self._counted: deque[str] = deque(maxlen=MAX_FINDINGS)
         # Prometheus' increase() misses a counter that first appears at 1.

@@ -48,7 +48,9 @@ class Claims:
                 del self._waiting[dropped.name]
                 continue
             left[dropped.uid] += 1
-            if left[dropped.uid] > _MAX_WAITING or now - since > _SECONDS_TO_BE_CLAIMED:
+            # After `sudo`, the nearest known process is another user's until the next tick.
+            patience = _SECONDS_FOR_LINEAGE if problem else _SECONDS_TO_BE_CLAIMED
+            if left[dropped.uid] > _MAX_WAITING or now - since > patience:
                 self.spool.refuse(dropped.name, dropped.uid, problem or "it comes from no job that is being recorded")
                 del self._files[dropped.name], self._waiting[dropped.name]
 

@@ -12,6 +12,7 @@ def begin(watched: WatchedJob, sighting: Sighting, spool: int | None) -> None:
     assert ci.provider and ci.key
     watched.journal.add(records.Found(ci.provider.name, ci.key, ci.tie_breakers, sighting.uid, sighting.job_process))
     watched.journal.add(records.StepStarted(started.t, started.id, started.identity.name, run_pid=0, probe=False))
+    watched.journal.flush()  # a daemon that is killed in the next second must not leave an empty recording
     watched.open_step(started.id, spool, shared=True)
     watched.tree.expect_orphans_of(sighting.pid, started.id)
 

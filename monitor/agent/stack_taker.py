@@ -28,7 +28,7 @@ def _dump(process: Process, owner: int, seconds: float) -> list[ThreadStack] | s
     if owner not in (0, running_as.uid) and not running_as.contained:  # the job's owner gets to read the result
         return f"{process} runs as another user"
     try:
-        privileges.confine_to_reading(process.pid)
+        privileges.confine_to_reading()
     except OSError as error:
         return f"py-spy can't be confined: {error.strerror}"
     threads = py_spy.dump(process.pid, seconds, py_spy.working_folder(process.pid))

@@ -11,6 +11,7 @@ from typing import Any
 
 from civitals.monitor import settings
 from civitals.monitor.cli.arguments import DEFAULT_LISTEN, Address, address
+from civitals.monitor.diagnosis.live import STALL_SECONDS
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.units import parse_duration, parse_size
 
@@ -29,7 +30,7 @@ class Config:
     runtime_dir: Path | None = None
     spool_dir: Path | None = None
     discovery: bool = True
-    stall_after: float = 20.0
+    stall_after: float = STALL_SECONDS
     job_ends_after: float = 30.0
     lock_memory: bool = False
     retention_age: float = parse_duration("30d")

@@ -6,13 +6,14 @@ from civitals.monitor.diagnosis.effort import effort
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.diagnosis.shares import Split
 from civitals.monitor.model.messages import StackTarget
-from civitals.monitor.model.status import Stall
+from civitals.monitor.model.report import Stall
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import Limit
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import Step
 
+STALL_SECONDS = 20.0
 _MAX_TARGETS = 8
 _PATIENCE_WITHOUT_TESTS = 3  # times as long: a job often waits for the network
 _HOLDER_PHRASES = {
@@ -48,14 +49,16 @@ def stalls(job: Job, shortest: float) -> list[Stall]:
         return []
     paces = paces_at(job, step, t)
     if not paces and _has_stood_still(job, step, t, shortest):
-        return [Stall(None, None, None, t - step.active_at, "blocked", None)]
+        taken = stacks.latest_stacks(step, step.active_at, (each.local_pid for each in job.live.values()))
+        return [Stall(None, None, None, t - step.active_at, "blocked", stacks.innermost(taken), stacks.render(taken))]
     found = []
     for pace in sorted((each for each in paces if each.stuck and each.age >= shortest), key=lambda each: -each.age):
         worker, (span, phase, since) = pace.worker, pace.activity
         pid = getattr(span, "forked_pid", None) or worker.header.pid
-        place = stacks.innermost(stacks.latest_stacks(job.steps[worker.step], since, [pid]))
+        taken = stacks.latest_stacks(job.steps[worker.step], since, [pid])
+        place, stack = stacks.innermost(taken), stacks.render(taken)
         cause = effort(job, since, t, pace.involves).cause
-        found.append(Stall(worker.name, pace.activity.victim, phase, pace.age, cause, place))
+        found.append(Stall(worker.name, pace.activity.victim, phase, pace.age, cause, place, stack))
         if len(found) == _MAX_TARGETS:
             break
     return found

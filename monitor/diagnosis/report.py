@@ -5,10 +5,11 @@ from datetime import datetime, timezone
 from civitals.monitor.diagnosis.early_warnings import early_warnings
 from civitals.monitor.diagnosis.findings import findings_of, ranked
 from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries, polled_peak
+from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.status import status_of
-from civitals.monitor.model.report import JobStatus, JobSummary, Report, SampleGap, StepSummary
+from civitals.monitor.model.report import JobStatus, JobSummary, Report, SampleGap, Stall, StepSummary
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
@@ -33,10 +34,9 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     )
     gpus = {worker: GpuResults(job.gpus, worker) for worker in workers}
     tests = [result_of(worker, attempt, end, gpus[worker]) for attempt, worker in attempts]
-    for (attempt, _), test in zip(attempts, tests, strict=True) if job.outline.gaps else ():
-        test.peak_exact &= not job.outline.has_gap_in(
-            attempt.start, attempt.end or end
-        )  # a child may have come and gone
+    for (attempt, _), test in zip(attempts, tests, strict=True):
+        if job.outline.has_gap_in(attempt.start, attempt.end or end):
+            test.peak_exact = False  # a child may have come and gone
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
     findings = findings_of(job, step)
@@ -71,9 +71,15 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         tests=tests,
         gpus=gpu_summaries(job.gpus),
         gaps=gaps,
+        stalls=_stalls_so_far(job) if summary.status == "running" else [],
         sources={source: problem or "ok" for source, problem in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _stalls_so_far(job: Job) -> list[Stall]:
+    """One that has a stack had reached the agent's own threshold, whatever that is."""
+    return [each for each in stalls(job, 1.0) if each.stack or each.seconds >= STALL_SECONDS]
 
 
 def summarise(job: Job, step: Step, status: JobStatus) -> JobSummary:

@@ -138,6 +138,16 @@ class SampleGap(Struct):
     to_seconds: float
 
 
+class Stall(Struct, frozen=True):
+    worker: str | None  # `None` where no test is known, and the job as a whole has stood still
+    test: str | None
+    phase: str | None
+    seconds: float
+    cause: str
+    location: str | None
+    stack: str | None
+
+
 class Report(Struct, kw_only=True):
     format: int = 1
     job: JobSummary
@@ -145,5 +155,6 @@ class Report(Struct, kw_only=True):
     tests: list[AttemptResult]
     gpus: list[GpuSummary] = []
     gaps: list[SampleGap] = []
+    stalls: list[Stall] = []  # while it runs
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from civitals.monitor.model.readings import CpuQuota, GpuReading, HostReading
 from civitals.monitor.model.records import Identity
-from civitals.monitor.model.report import Finding, JobStatus
+from civitals.monitor.model.report import Finding, JobStatus, Stall
 
 
 class RunningTest(Struct, frozen=True):
@@ -12,15 +12,6 @@ class RunningTest(Struct, frozen=True):
     test: str
     phase: str
     seconds: float
-
-
-class Stall(Struct, frozen=True):
-    worker: str | None  # `None` where no test is known, and the job as a whole has stood still
-    test: str | None
-    phase: str | None
-    seconds: float
-    cause: str
-    location: str | None
 
 
 class PoolGauges(Struct):

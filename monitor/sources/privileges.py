@@ -17,7 +17,6 @@ _CALL_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _X32_CALLS = 0x40000000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # its column below, and its audit number
-_READ_MEMORY = (310, 270)
 _OPENS = {1: (2, None), 2: (257, 56)}  # open and openat, by the position of their flags
 _FORBIDDEN = {
     "ptrace": (101, 117),
@@ -61,25 +60,24 @@ def _set_capabilities(mask: int) -> None:
     _check(_libc.capset(ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0)), halves))
 
 
-def confine_to_reading(pid: int) -> None:
-    """This thread and its children can then change nothing, reach no network, and copy memory from `pid` alone."""
+def confine_to_reading() -> None:
+    """This thread and its children can then write to no file or process, and open no socket."""
     _set_capabilities(_effective() & (1 << CAPABILITIES["CAP_SYS_PTRACE"] | 1 << CAPABILITIES["CAP_DAC_READ_SEARCH"]))
     _check(_libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
     if platform.machine() in _ARCHITECTURES:
-        program = _reading_only(pid, *_ARCHITECTURES[platform.machine()])
+        program = _reading_only(*_ARCHITECTURES[platform.machine()])
         _check(_libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_FILTER), program.header))
 
 
-def _reading_only(pid: int, column: int, architecture: int) -> bpf.Program:
+def _reading_only(column: int, architecture: int) -> bpf.Program:
     code = [(bpf.LOAD, 0, 0, _ARCHITECTURE_AT), (bpf.IF_EQUAL, 1, 0, architecture), _REFUSE]
     code += [(bpf.LOAD, 0, 0, _CALL_AT), (bpf.IF_AT_LEAST, 0, 1, _X32_CALLS), _REFUSE]
     for call in filter(None, (numbers[column] for numbers in _FORBIDDEN.values())):
         code += [(bpf.IF_EQUAL, 0, 1, call), _REFUSE]
-    refused_if = [(numbers[column], position, (bpf.IF_ANY_BIT, 0, 1, _WRITING)) for position, numbers in _OPENS.items()]
-    for number, position, test in (*refused_if, (_READ_MEMORY[column], 0, (bpf.IF_EQUAL, 1, 0, pid))):
-        if number:
-            code += [(bpf.IF_EQUAL, 0, 4, number), (bpf.LOAD, 0, 0, _ARGUMENTS_AT + 8 * position), test]
-            code += [_REFUSE, _ALLOW]
+    for position, numbers in _OPENS.items():
+        if number := numbers[column]:
+            code += [(bpf.IF_EQUAL, 0, 4, number), (bpf.LOAD, 0, 0, _ARGUMENTS_AT + 8 * position)]
+            code += [(bpf.IF_ANY_BIT, 0, 1, _WRITING), _REFUSE, _ALLOW]
     return bpf.Program(*code, _ALLOW)
 
 

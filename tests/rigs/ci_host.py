@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rigs import REPOSITORY, SCENARIOS, wait_for
+from rigs import REPOSITORY, wait_for
 from rigs.github_runner import Runner, start_engine
 from rigs.pid_namespace import pid_namespace
 from rigs.product import COMMAND, Daemon, Report
@@ -44,7 +44,9 @@ class CiHost:
         config = {"listen": "127.0.0.1:0", "spool_dir": str(self.spool), "job_ends_after": "0.5s"} | config
         file = self.write("civitals.toml", "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items()))
         log = self.write("daemon.log", "")
-        self._pid = self.sh(f"{COMMAND} agent --config {file} >>{log} 2>&1 & echo $!").strip()
+        self._pid = self.sh(
+            f"CIVITALS_DATA_DIR={self.data} {COMMAND} agent --config {file} >>{log} 2>&1 & echo $!"
+        ).strip()
         address = wait_for(lambda: re.search(r"http://(\S+)/metrics", log.read_text()), "the daemon")[1]
         self.daemon = Daemon(None, address)
         return self.daemon
@@ -69,7 +71,7 @@ class CiHost:
     def container(self, *volumes):
         """Starts the engine. What the docs have a user add, and this interpreter as the image's."""
         start_engine(self.machine, self.folder)
-        image = [f"{path}:{path}:ro" for path in {sys.prefix, sys.base_prefix, SCENARIOS} if str(path) != "/usr"]
+        image = [f"{path}:{path}:ro" for path in sorted({sys.prefix, sys.base_prefix, str(REPOSITORY)} - {"/usr"})]
         ours = [f"{PROBE}:/civitals:ro", f"{self.spool}:/var/spool/civitals"]
         env = {"PYTHONPATH": "/civitals", "CIVITALS_MARKS_DIR": "/var/spool/civitals"}
         return {"volumes": [*image, *ours, *volumes], "env": env}
@@ -106,7 +108,8 @@ class CiHost:
         return {(each.labels["kind"], each.labels["cause"]): each.value for each in counted if each.value}
 
     def jobs(self):
-        return json.loads(self.sh(f"{COMMAND} jobs --format json"))
+        """Those that the daemon keeps."""
+        return json.loads(self.sh(f"CIVITALS_DATA_DIR=/nonexistent {COMMAND} jobs --format json"))
 
     def reports(self, number=1):
         """Oldest first, once that many jobs have ended. There must be no others."""
@@ -122,7 +125,7 @@ def ci_host():
     with tempfile.TemporaryDirectory() as name:  # other users can't reach pytest's folders
         folder = Path(name)
         folder.chmod(0o755)
-        env = {"CIVITALS_DATA_DIR": f"{folder}/data", "CIVITALS_RUNTIME_DIR": f"{folder}/run"}
+        env = {"CIVITALS_DATA_DIR": f"{folder}/users-data", "CIVITALS_RUNTIME_DIR": f"{folder}/run"}
         with pid_namespace(env | {"PATH": f"{Path(COMMAND).parent}:/usr/bin:/bin"}) as machine:
             host = CiHost(folder, machine)
             yield host

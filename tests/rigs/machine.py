@@ -51,6 +51,11 @@ class Machine:
         pause = "read -t 0.2 -u 9 || true"
         self.sh(f"exec 9<> <(:); for _ in $(seq 1500); do if {condition}; then exit 0; fi; {pause}; done; exit 1")
 
+    def scrape(self, route="metrics"):
+        """The daemon's port, with nothing but the shell."""
+        request = f"GET /{route} HTTP/1.0\\r\\n\\r\\n"
+        return self.sh(f"exec 3<>/dev/tcp/127.0.0.1/10946; printf '{request}' >&3; cat <&3").partition("\r\n\r\n")[2]
+
     def keep(self, name, path):
         """For test_recordings.py."""
         if self._update_recordings:

@@ -161,7 +161,7 @@ class Product:
         log = self.folder / "daemon.log"
         with log.open("wb") as file:
             process = self.spawn([COMMAND, "agent", "--listen", "127.0.0.1:0"], stderr=file, **options)
-        return Daemon(process, wait_for(lambda: re.search(r"http://(\S+)/metrics", log.read_text()), "the daemon")[1])
+        return Daemon(process, wait_for(lambda: re.search(r"://(\S+)/metrics", log.read_text()), "the daemon")[1])
 
     def close(self):
         for process in self._started:

@@ -1,0 +1,32 @@
+"""`civitals doctor`. It looks at processes, so it runs in a pid namespace."""
+
+import os
+import time
+
+
+def gaps(host):
+    """Each with its fix."""
+    lines = host.sh("civitals doctor").splitlines()
+    found = {line: lines[index + 1].strip() for index, line in enumerate(lines) if line.startswith("gap")}
+    assert all(fix.startswith("fix: ") for fix in found.values())
+    return found
+
+
+def fix_for(words, found):
+    return next((fix for gap, fix in found.items() if words in gap), None)
+
+
+def test_with_no_daemon_and_a_bare_runner(host):
+    runner = host.runner(hooks=False, probe=False)
+    found = gaps(host)
+    assert "install.sh" in fix_for("No daemon listens", found)
+    assert f"install.sh --runner {runner.folder}" in fix_for("lacks the hooks", found)
+    assert f"install.sh --probe --runner {runner.folder}" in fix_for("doesn't load the probe", found)
+
+
+def test_a_runner_that_is_set_up_but_was_not_restarted(host):
+    host.start_daemon()
+    runner = host.runner()
+    assert fix_for("The runner", gaps(host)) is None
+    os.utime(f"{runner.folder}/.env", (time.time() + 5,) * 2)
+    assert fix_for("has not read its .env", gaps(host))
