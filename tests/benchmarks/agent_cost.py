@@ -1,17 +1,17 @@
 """CPU time of the daemon at 10 Hz, with 20 job processes among 200 others. The goal is at most 1% of a core."""
 
-import contextlib
-import os
-import signal
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from rigs import wait_for
+from rigs.ci_host import PYTEST, ci_host
+from rigs.providers import JOBS
+
 GOAL_CORES = 0.01
 SECONDS = 30
-CIVITALS = [sys.executable, "-m", "civitals.monitor"]
 # A pytest session with 19 children. If they are active, each one's counters differ at every tick.
 SUITE = """
 import os, subprocess, sys, time
@@ -26,39 +26,35 @@ def test_it():
 """
 
 
-def cpu_seconds(pid):
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+def cpu_seconds(host, pids):
+    return [sum(map(int, host.sh(f"cut -d' ' -f1 /proc/{pid}/task/*/schedstat").split())) / 1e9 for pid in pids]
 
 
-def measure(kind):
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
-        ours = {"CIVITALS_DATA_DIR": folder, "CIVITALS_RUNTIME_DIR": folder, "CIVITALS_NO_DISCOVERY": "1"}
-        options = {"cwd": folder, "env": os.environ | ours | {"KIND": kind}, "start_new_session": True}
-
-        def start(command, until=None):
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-            running.enter_context(process)
-            running.callback(os.killpg, process.pid, signal.SIGKILL)
-            while until and not Path(folder, until).exists():
-                assert process.poll() is None, f"{command} ended"
-                time.sleep(0.1)
-            return process.pid
-
-        Path(folder, "test_it.py").write_text(SUITE)
-        for _ in range(200):
-            start(["sleep", "600"])
-        agent = start([*CIVITALS, "agent", "--listen", "127.0.0.1:0"], until="agent.sock")
-        run = start([*CIVITALS, "run", "--", sys.executable, "-m", "pytest"], until="ready")
-        before, started = [cpu_seconds(agent), cpu_seconds(run)], time.monotonic()
+def measure(kind, under_run):
+    """The daemon's share of a core, and `run`'s."""
+    with ci_host() as host:
+        host.sh("for _ in {1..200}; do sleep 600 & done")
+        host.start_daemon()
+        pids = [host.daemon_pid]
+        if kind:
+            command = f"echo $$ >top; exec {'civitals run --' * under_run} {PYTEST} {host.write('test_it.py', SUITE)}"
+            host.spawn(f"{command} >/dev/null", JOBS["github"] | host.probe | {"KIND": kind})
+            wait_for((host.folder / "ready").exists)
+            pids += [int((host.folder / "top").read_text())] * under_run
+        time.sleep(6)  # until the daemon has stopped looking at young processes
+        before, started = cpu_seconds(host, pids), time.monotonic()
         time.sleep(SECONDS)
         elapsed = time.monotonic() - started
-        return [(cpu_seconds(pid) - spent) / elapsed for pid, spent in zip((agent, run), before, strict=True)]
+        return [(after - spent) / elapsed for after, spent in zip(cpu_seconds(host, pids), before, strict=True)]
 
 
 def main():
-    for kind in ("sleeping", "active"):
-        agent, run = measure(kind)
-        print(f"agent, {kind} job: {agent:.2%} of a core, {agent / GOAL_CORES:.2f} of the goal (`run`: {run:.2%})")
+    lines = []
+    for kind, under_run in (None, False), ("sleeping", False), ("active", False), ("sleeping", True):
+        agent, *run = measure(kind, under_run)
+        lines.append(f"agent, {kind or 'no'} job: {agent:.2%} of a core, {agent / GOAL_CORES:.2f} of the goal")
+        lines += [f"  that was under `run`, which took {each:.2%}" for each in run]
+    print(*lines, sep="\n")
 
 
 if __name__ == "__main__":

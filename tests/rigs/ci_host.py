@@ -44,7 +44,7 @@ class CiHost:
         config = {"listen": "127.0.0.1:0", "spool_dir": str(self.spool), "job_ends_after": "0.5s"} | config
         file = self.write("civitals.toml", "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items()))
         log = self.write("daemon.log", "")
-        self._pid = self.sh(
+        self.daemon_pid = self.sh(
             f"CIVITALS_DATA_DIR={self.data} {COMMAND} agent --config {file} >>{log} 2>&1 & echo $!"
         ).strip()
         address = wait_for(lambda: re.search(r"http://(\S+)/metrics", log.read_text()), "the daemon")[1]
@@ -52,9 +52,9 @@ class CiHost:
         return self.daemon
 
     def signal_daemon(self, name):
-        self.sh(f"kill -{name} {self._pid}")
+        self.sh(f"kill -{name} {self.daemon_pid}")
         if name in ("KILL", "TERM"):
-            self.machine.wait_for(f"[ ! -e /proc/{self._pid} ]")
+            self.machine.wait_for(f"[ ! -e /proc/{self.daemon_pid} ]")
             self.daemon = None
 
     @property
