@@ -1,5 +1,7 @@
 """The daemon records jobs that nobody has wrapped."""
 
+import shlex
+
 import pytest
 from pytest import approx
 
@@ -118,6 +120,26 @@ def test_what_a_job_leaves_running_is_no_new_job(host):
     host.reports()
     host.spawn("sleep 1", JOBS["buildkite"]).wait()
     assert [each["job"]["name"] for each in host.reports(2)] == ["unit 1/4", "unit"]
+
+
+def as_gitlabs_shell_executor(host, script):
+    """The script exports the variables, so each command has them and its shell doesn't."""
+    exports = shlex.join(f"{name}={value}" for name, value in (JOBS["gitlab"] | host.probe).items())
+    host.spawn(f"(export {exports}; eval {shlex.quote(script)})", {}).wait()
+
+
+def test_a_server_that_a_script_leaves_does_not_keep_its_job_alive(host):
+    host.start_daemon()
+    as_gitlabs_shell_executor(host, f"sleep 600 & sleep 1; {LEAK}")
+    assert host.reports()[0].verdicts == [("alloc_failure", "leak", "test_victim")]
+
+
+def test_the_upload_that_follows_gitlabs_after_script_is_no_new_job(host):
+    host.start_daemon(job_ends_after="1m")
+    for script in (LEAK, "civitals hook completed >out", "sleep 1"):
+        as_gitlabs_shell_executor(host, script)
+    assert "alloc_failure/leak" in (host.folder / "out").read_text()
+    assert [each["status"] for each in host.jobs()] == ["failed"]
 
 
 def test_a_job_can_opt_out_and_discovery_can_be_off(host):

@@ -4,6 +4,7 @@ The tests share one machine, and the last one uninstalls.
 """
 
 import json
+import shlex
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from rigs import guest, wait_for
 from rigs.github_runner import Runner, start_engine
 from rigs.machine import PYTEST
 from rigs.product import Report, series
+from rigs.providers import JOBS
 
 pytestmark = pytest.mark.slow
 
@@ -90,6 +92,18 @@ def test_exit_statuses_tell_a_crash_from_a_plain_failure(v2, runners):
     failed = runners[1].submit("sleep 2; exit 3")
     assert "`crash/signal`" in crashed.wait().summary
     assert "No OOM, timeout or crash was seen" in failed.wait().summary
+
+
+def test_a_step_that_hides_its_failure_as_azures_do(v2, runners):
+    variables = shlex.join(f"{name}={value}" for name, value in JOBS["azure"].items())
+    step = "choom -n 0 -- sh -c 'sleep 2; tail /dev/zero; sleep 1'"
+    v2.write("/var/tmp/worker.sh", f"env {variables} {step}; :")
+    v2.sh("ln -s /bin/sh /var/tmp/Agent.Worker")
+    v2.sh(
+        "systemd-run -q --wait --uid=ci -p MemoryMax=64M -p OOMPolicy=continue /var/tmp/Agent.Worker /var/tmp/worker.sh"
+    )
+    (finding,) = published(v2, "civitals_finding_timestamp_seconds", job_name="Unit tests")
+    assert (finding.labels["kind"], finding.labels["severity"]) == ("oom_kill", "error")
 
 
 def test_a_container_is_oom_killed_and_removed(v2, runners):

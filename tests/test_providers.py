@@ -52,6 +52,11 @@ def test_a_bad_limit_is_named_and_the_providers_stands(text):
     assert (job.time_limit.seconds, "CIVITALS_TIME_LIMIT" in job.problem) == (3600, True)
 
 
+@pytest.mark.parametrize(("text", "seconds"), [("50m", 3000), ("2h", 3600), ("soon", 3600)])
+def test_gitlab_may_limit_the_script_more_tightly(text, seconds):
+    assert ci.identify(JOBS["gitlab"] | {"RUNNER_SCRIPT_TIMEOUT": text}).time_limit.seconds == seconds
+
+
 def test_buildkite_without_a_limit():
     assert ci.identify(JOBS["buildkite"] | {"BUILDKITE_TIMEOUT": "false"}).time_limit is None
 

@@ -207,6 +207,7 @@ class Daemon(Agent):
             if event == "started":
                 return None
             watched.ending = True
+            self._finder.close(watched.owner, found)
         time.sleep(TICK_SECONDS)  # for the exit statuses of a container that has only just been removed
         return self._end_found_job(watched, time.monotonic())
 

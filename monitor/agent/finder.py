@@ -23,6 +23,7 @@ class JobFinder:
         # Of jobs that have ended. What they left running must not pass for a new one.
         self._spent_processes: dict[tuple[int, int], None] = {}
         self._spent_keys: dict[tuple[int, str], None] = {}
+        self._closed: dict[tuple[int, str, tuple[str, ...]], None] = {}  # by a hook, before the CI's own clean-up
         self._busy_at: dict[WatchedJob, float] = {}
 
     def place(self, arrivals: list[Arrival], jobs: Collection[WatchedJob]) -> None:
@@ -45,6 +46,13 @@ class JobFinder:
         )
 
     def _may_start_a_job(self, sighting: Sighting, alike: list[WatchedJob]) -> bool:
+        job = sighting.job
+        if (
+            job.provider
+            and not job.provider.repeats_keys
+            and (sighting.owner, job.key, job.tie_breakers) in self._closed
+        ):
+            return False
         if not sighting.orphan:
             return True
         if sighting.stat.started < self._started:
@@ -62,9 +70,17 @@ class JobFinder:
         testing = any(
             each.is_worker and each.worker and each.worker.last_mark_at > now - 1 for each in job.live.values()
         )
-        if watched.tree.has_entry or testing or len(watched.steps) > 1:
+        # A server that a step started in the background may outlast the job by days.
+        entries = (each for each in job.live.values() if each.entry)
+        stepping = any(
+            each.is_worker or found.detaches_steps or not watched.tree.is_adopted(each.pid) for each in entries
+        )
+        if stepping or testing or len(watched.steps) > 1:
             self._busy_at.pop(watched, None)
         return now - self._busy_at.setdefault(watched, now) > self._idle_seconds
+
+    def close(self, owner: int, found: Found) -> None:
+        _remember(self._closed, (owner, found.key, found.tie_breakers))
 
     def forget(self, watched: WatchedJob) -> None:
         self._busy_at.pop(watched, None)

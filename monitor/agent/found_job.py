@@ -10,7 +10,11 @@ from civitals.monitor.timeline.processes import Process
 def begin(watched: WatchedJob, sighting: Sighting, spool: int | None) -> None:
     started, ci = watched.job.started, sighting.job
     assert ci.provider and ci.key
-    watched.journal.add(records.Found(ci.provider.name, ci.key, ci.tie_breakers, sighting.uid, sighting.job_process))
+    provider = ci.provider
+    habits = provider.detaches_steps, provider.hides_failures
+    watched.journal.add(
+        records.Found(provider.name, ci.key, ci.tie_breakers, sighting.uid, sighting.job_process, *habits)
+    )
     watched.journal.add(records.StepStarted(started.t, started.id, started.identity.name, run_pid=0, probe=False))
     watched.journal.flush()  # a daemon that is killed in the next second must not leave an empty recording
     watched.open_step(started.id, spool, shared=True)

@@ -115,9 +115,11 @@ class WatchedJob:
             self.journal.flush()
 
     def _own_exits(self, exits: list[Exit]) -> Iterator[records.Exited]:
-        known = self.job.processes
+        known, found = self.job.processes, self.job.outline.found
         for t, pid, status in exits:
             process = known.get(pid)
+            if process and process.entry == "step" and status == 0 and found and found.hides_failures:
+                continue
             if process and process.status != status and process.started <= t <= (process.gone_at or t) + _EXIT_DELAY:
                 yield records.Exited(pid, status)
 

@@ -7,7 +7,7 @@ from civitals.monitor.ci.provider import Description, Provider, link
 
 
 def _describe(env: Mapping[str, str]) -> Description:
-    build, job = env["BUILD_BUILDID"], env["SYSTEM_JOBID"]  # a job's id is the same in every build
+    build, job = env["BUILD_BUILDID"], env["SYSTEM_JOBID"]  # a job's id is unique only within a pipeline
     page = build and f"_build/results?buildId={quote(build)}&view=logs&j={quote(job)}"
     branch = env["SYSTEM_PULLREQUEST_SOURCEBRANCH"] or env["BUILD_SOURCEBRANCH"]
     return Description(
@@ -22,4 +22,4 @@ def _describe(env: Mapping[str, str]) -> Description:
     )
 
 
-PROVIDER = Provider("Azure Pipelines", ("TF_BUILD",), _describe, job_process="Agent.Worker")
+PROVIDER = Provider("Azure Pipelines", ("TF_BUILD",), _describe, job_process="Agent.Worker", hides_failures=True)

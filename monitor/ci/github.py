@@ -20,4 +20,4 @@ def _describe(env: Mapping[str, str]) -> Description:
     )
 
 
-PROVIDER = Provider("GitHub Actions", ("GITHUB_ACTIONS",), _describe, job_process="Runner.Worker")
+PROVIDER = Provider("GitHub Actions", ("GITHUB_ACTIONS",), _describe, job_process="Runner.Worker", repeats_keys=True)

@@ -1,12 +1,19 @@
 """GitLab CI."""
 
+import contextlib
+import math
 from collections.abc import Mapping
 from datetime import datetime
 
 from civitals.monitor.ci.provider import Description, Provider, number
+from civitals.monitor.model.units import parse_duration
 
 
 def _describe(env: Mapping[str, str]) -> Description:
+    time_limit, started_at = number(env["CI_JOB_TIMEOUT"]), _unix_time(env["CI_JOB_STARTED_AT"])
+    with contextlib.suppress(ValueError):
+        if (of_the_script := parse_duration(env["RUNNER_SCRIPT_TIMEOUT"])) < (time_limit or math.inf):
+            time_limit, started_at = of_the_script, None
     return Description(
         key=(env["CI_PROJECT_PATH"], env["CI_JOB_ID"]),
         name=env["CI_JOB_NAME"],
@@ -15,8 +22,8 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=env["CI_JOB_URL"],
         commit=env["CI_COMMIT_SHA"],
         branch=env["CI_COMMIT_REF_NAME"],
-        time_limit=number(env["CI_JOB_TIMEOUT"]),
-        started_at=_unix_time(env["CI_JOB_STARTED_AT"]),
+        time_limit=time_limit,
+        started_at=started_at,
     )
 
 

@@ -18,4 +18,4 @@ def _describe(env: Mapping[str, str]) -> Description:
 
 
 # A pipeline's `sh` steps outlive the agent on purpose.
-PROVIDER = Provider("Jenkins", ("JENKINS_URL", "JENKINS_HOME"), _describe, detaches_steps=True)
+PROVIDER = Provider("Jenkins", ("JENKINS_URL", "JENKINS_HOME"), _describe, detaches_steps=True, repeats_keys=True)

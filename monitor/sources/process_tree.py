@@ -46,7 +46,8 @@ class _Member:
     process: WatchedProcess
     parent: int | None
     step: str
-    entry: Entry | None = None
+    entry: Entry | None
+    first_parent: int  # member or not
     membership: Membership = Membership()  # noqa: RUF009
     name: str = ""
     size_when_described: int = 0
@@ -123,7 +124,7 @@ class ProcessTree:
             process = WatchedProcess(pid)
         except OSError:
             return
-        self._members[pid] = _Member(process, parent, step, entry)
+        self._members[pid] = _Member(process, parent, step, entry, process.stat.parent)
 
     def read(self, thorough: bool) -> Changes:
         changes = self._changes
@@ -222,6 +223,11 @@ class ProcessTree:
     @property
     def has_entry(self) -> bool:
         return any(member.entry for member in self._members.values())
+
+    def is_adopted(self, pid: int) -> bool:
+        """Whether its parent has ended since we found it."""
+        member = self._members.get(pid)
+        return member is not None and member.process.stat.parent != member.first_parent
 
     def __contains__(self, pid: int) -> bool:
         return pid in self._members

@@ -1,6 +1,7 @@
 """Builds the guest's disk: Debian with systemd and Python, kept between runs, and this checkout."""
 
 import compileall
+import fcntl
 import hashlib
 import importlib.metadata
 import shutil
@@ -39,10 +40,12 @@ def base_image():
     inputs = [Path(__file__), Path(__file__).with_name("guest_shell.py"), REPOSITORY / "requirements.lock"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     folder = CACHE / f"guest-{digest[:12]}"
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            _publish(_build(Path(scratch)), folder)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "guest.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # or each worker would build it
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                _publish(_build(Path(scratch)), folder)
     return folder
 
 
