@@ -1,6 +1,7 @@
 """The daemon records jobs that nobody has wrapped."""
 
 import shlex
+import sys
 
 import pytest
 from pytest import approx
@@ -140,6 +141,14 @@ def test_the_upload_that_follows_gitlabs_after_script_is_no_new_job(host):
         as_gitlabs_shell_executor(host, script)
     assert "alloc_failure/leak" in (host.folder / "out").read_text()
     assert [each["status"] for each in host.jobs()] == ["failed"]
+
+
+def test_a_heartbeat_does_not_hide_a_stall(host):
+    daemon = host.start_daemon(stall_after="1s")
+    hang = f"{sys.executable} {host.write('script.py', 'import time; time.sleep(600)')}"
+    host.spawn(f"while :; do touch log; sleep 1; done & {hang}", JOBS["jenkins"])
+    wait_for(lambda: any(each.value for each in daemon.series("civitals_job_stalled_seconds")))
+    wait_for(lambda: "at <module> (script.py:1)" in host.sh("civitals report"))
 
 
 def test_a_job_can_opt_out_and_discovery_can_be_off(host):

@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx
 
+from civitals.monitor.store import recording
 from rigs import MIB, wait_for
 from rigs.providers import JOBS
 
@@ -65,6 +66,19 @@ def test_the_job_ends_while_there_is_no_daemon(host):
     host.start_daemon()
     assert is_whole(*host.reports())
     assert host.findings_counted() == COUNTED_ONCE
+
+
+def test_a_job_that_ended_on_a_full_disk_is_not_lost_at_the_next_boot(host):
+    host.start_daemon()
+    job = host.runner().submit(host.gated_suite())
+    host.wait_at_gate()
+    host.sh(f"prlimit --pid {host.daemon_pid} --fsize=4000:unlimited")
+    host.open_gate()
+    assert "alloc_failure/test" in job.wait().summary
+    host.sh(f"prlimit --pid {host.daemon_pid} --fsize=unlimited")
+    host.signal_daemon("TERM")
+    (label,) = map(recording.read_label, host.data.glob("jobs/*/recording.sqlite"))
+    assert (label.daemon_boot, label.summary.status) == (None, "failed")
 
 
 def test_a_job_that_began_before_the_daemon(host):

@@ -9,6 +9,7 @@ import pytest
 
 from civitals.monitor.model.readings import CgroupReading, CpuQuota
 from civitals.monitor.sources import Unavailable, mark_files, system_journal
+from civitals.monitor.sources.allowance import Allowance
 from civitals.monitor.sources.cgroups import CgroupSource, Membership, parse_membership
 from civitals.monitor.sources.host import HostSource
 from civitals.monitor.sources.kernel_log import KernelLog, KillParser, parse_xid
@@ -177,11 +178,15 @@ def test_only_plain_files_are_read(tmp_path, marks):
     assert marks.read_to_the_end() == []
 
 
-def test_endless_marks_stop_at_the_limit(tmp_path):
+@pytest.mark.parametrize(("of_a_job", "of_a_user", "whose"), [(1, 100, "a job"), (100, 1, "a user")])
+def test_endless_marks_stop_at_the_limit(tmp_path, of_a_job, of_a_user, whose):
+    allowance = Allowance(of_a_job << 20, "a job", user := Allowance(of_a_user << 20, "a user"))
     (tmp_path / "1.marks").write_bytes(b'{"k":"call","t":1}\n' * 300_000)
-    with contextlib.closing(MarkFiles("step", os.open(tmp_path, os.O_RDONLY), {}, max_bytes=1 << 20)) as marks:
-        assert len(times(marks.read_to_the_end())) < 120_000
-    assert "passed their limit of 1 MiB" in marks.refusals.pop()
+    with contextlib.closing(MarkFiles("step", os.open(tmp_path, os.O_RDONLY), {}, allowance=allowance)) as marks:
+        assert len(times(marks.read_to_the_end())) < 30_000  # what one read brings
+    assert f"passed their limit of 1 MiB for {whose}" in marks.refusals.pop()
+    allowance.give_back()
+    assert user.exceeded is None
 
 
 def journal_line(unit, message):

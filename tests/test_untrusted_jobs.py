@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -120,6 +121,20 @@ def test_another_user_with_the_same_variables_gets_nothing_of_a_job(host):
     assert "sees no CI job" in as_nobody(host, "hook completed")
     assert "denied" in host.sh(f"{AS_NOBODY} ls {host.data}/jobs", check=False)
     assert (ours.poll(), len(daemon.series("civitals_test_stalled_seconds"))) == (None, 1)
+
+
+def test_a_container_that_any_user_can_make_does_not_pass_for_roots(host):
+    if host.sh(f"{AS_NOBODY} unshare -Ur true", check=False):
+        pytest.skip("users may not make namespaces here")
+    host.start_daemon()
+    ours = host.spawn(host.gated_suite(), JOBS["github"] | host.probe)
+    host.wait_at_gate()
+    variables = shlex.join(f"{name}={value}" for name, value in JOBS["github"].items())
+    inside = f"sleep 1; exec env {variables} CIVITALS_NAME=theirs sleep 600"
+    host.sh(f"{AS_NOBODY} unshare -Urpf sh -c {shlex.quote(inside)} & sleep 0.5; kill -9 $!")  # init adopts it
+    wait_for(lambda: host.daemon.series("civitals_job_status", job_name="theirs"))
+    assert [each["name"] for each in json.loads(as_nobody(host, "jobs --format json"))] == ["theirs"]
+    assert ([each.labels["job_name"] for each in host.wait_at_gate()], ours.poll()) == (["unit"], None)
 
 
 def test_py_spy_can_read_a_process_and_change_nothing(tmp_path):

@@ -24,8 +24,9 @@ from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
 from civitals.monitor.model.messages import Begin, Done, Notice, Reply, StepRecord, Targets, Verdict
-from civitals.monitor.model.report import Report
+from civitals.monitor.model.report import JobSummary, Report
 from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.sources.allowance import Allowance
 from civitals.monitor.sources.exits import Exit
 from civitals.monitor.sources.process import Stat
 from civitals.monitor.sources.process_tree import ProcessTable
@@ -34,10 +35,12 @@ from civitals.monitor.store.catalog import Catalog
 TICK_SECONDS = 0.1
 IDLE_TICK_SECONDS = 5.0
 MAX_JOBS, MAX_JOBS_OF_A_USER = 256, 64
+_MAX_MARKS_BYTES_OF_A_USER = 1 << 30
 _LOOKING_SECONDS = 0.5  # for new jobs, while there are none
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
 _BACKLOG_SECONDS = 5.0
+_SECONDS_A_FAULT = 60.0  # in the log, after the first few
 
 log = logging.getLogger("civitals")
 
@@ -52,6 +55,7 @@ class Agent:
         self._lock = threading.Lock()
         self._busy = threading.Event()
         self._jobs: dict[str, WatchedJob] = {}
+        self._allowances: dict[int, Allowance] = {}  # by uid
         self._board = Board(policy.stall_seconds)
         self._health = Health()
         self._table, self._machine = ProcessTable(), Machine(self._health)
@@ -59,7 +63,7 @@ class Agent:
         self._lag = RollingPeak()
         self._last_thorough = -IDLE_TICK_SECONDS
         self._dropped_marks = 0
-        self._faults = 0
+        self._faults, self._fault_logged_at = 0, 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._sample_forever, name="sampler", daemon=True).start()
@@ -89,7 +93,8 @@ class Agent:
 
     def _fault(self, what: str) -> None:
         self._faults += 1
-        if self._faults <= 10:
+        if self._faults <= 10 or time.monotonic() - self._fault_logged_at > _SECONDS_A_FAULT:
+            self._fault_logged_at = time.monotonic()
             log.error("civitals: %s", what, exc_info=sys.exc_info()[1])
 
     def _tick(self, thorough: bool, rescan: bool = False, ending: str | None = None) -> None:
@@ -167,7 +172,9 @@ class Agent:
 
     def _watch(self, journal: Journal, owner: int, boot: str | None) -> WatchedJob:
         tenancy = Tenancy(journal.job, owner, self.catalog)
-        watched = self._jobs[journal.job.started.id] = WatchedJob(journal, owner, boot, self._policy, tenancy)
+        self._allowances.setdefault(owner, Allowance(_MAX_MARKS_BYTES_OF_A_USER, "one user's running jobs"))
+        watched = WatchedJob(journal, owner, boot, self._policy, tenancy, self._allowances[owner])
+        self._jobs[journal.job.started.id] = watched
         self._board.add(watched.job, time.monotonic())
         self._busy.set()
         return watched
@@ -235,6 +242,7 @@ class Agent:
     def _retire(self, watched: WatchedJob) -> None:
         del self._jobs[watched.job.started.id]
         self._dropped_marks += watched.dropped_marks
+        watched.retire()
 
     def _conclude(self, watched: WatchedJob) -> Report:
         """The job is ours alone now, and the others are sampled meanwhile."""
@@ -243,8 +251,11 @@ class Agent:
             report = diagnose(watched.job)
         finally:
             self._publish(watched, report)  # first: a recording with a summary is never looked at again
-            watched.close(report.job if report else None)
+            self._close(watched, report.job if report else None)
         return report
+
+    def _close(self, watched: WatchedJob, summary: JobSummary | None) -> None:
+        watched.close(summary)
 
     def _publish(self, watched: WatchedJob, report: Report | None) -> None:
         with self._lock:

@@ -19,7 +19,7 @@ from civitals.monitor.agent.watched_job import WatchedJob
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
 from civitals.monitor.model.messages import Begin, new_id
-from civitals.monitor.model.report import Report
+from civitals.monitor.model.report import JobSummary, Report
 from civitals.monitor.model.status import AgentStatus
 from civitals.monitor.sources.discovery import Arrival, Sighting
 from civitals.monitor.sources.exits import Exit, Exits
@@ -45,6 +45,7 @@ class Daemon(Agent):
         """Raises OSError if the spool can't be opened."""
         super().__init__(catalog, policy)
         self.damaged_recordings = 0
+        self.unsaved_ends = recovery.UnsavedEnds(catalog)
         self._on_finish, self._exits = on_finish, exits
         self._finder = JobFinder(self._start_job, idle_seconds) if policy.read_environments else None
         self._claims = Claims(spool_dir) if spool_dir else None
@@ -162,8 +163,11 @@ class Daemon(Agent):
     def _end_found_job(self, watched: WatchedJob, t: float) -> Report:
         with self._lock:
             still_running = found_job.left_running(watched)
-        if still_running:
-            self._dump(watched, still_running, _LAST_STACKS_SECONDS)
+        try:
+            if still_running:
+                self._dump(watched, still_running, _LAST_STACKS_SECONDS)
+        except Exception:
+            self._fault("a job's last stacks could not be taken")
         self._settle_all_claims()
         return self._end_step(watched.job.started.id, records.StepEnded(t, watched.job.started.id, None))
 
@@ -183,6 +187,15 @@ class Daemon(Agent):
                 if report.findings:
                     published.save(self.catalog.data_dir, state)
                 self._on_finish(report)
+
+    def _close(self, watched: WatchedJob, summary: JobSummary | None) -> None:
+        super()._close(watched, summary)
+        if not watched.journal.has_summary:
+            self.unsaved_ends.add(watched.job.started.id, watched.owner, summary)
+
+    def close(self) -> None:
+        self.unsaved_ends.retry()
+        super().close()
 
     # What it adds to the requests.
 

@@ -11,6 +11,7 @@ from civitals.monitor.sources.discovery import Arrival, Discovery, Sighting
 from civitals.monitor.sources.process import is_alive
 
 _REMEMBERED = 5000
+_LONGEST_JOB = 7 * 86400
 _Key = TypeVar("_Key")
 
 
@@ -67,13 +68,16 @@ class JobFinder:
             return False
         if found.job_process:
             return not is_alive(found.job_process.pid, found.job_process.start_tick)
+        if now - job.started.t > _LONGEST_JOB:
+            return True
         testing = any(
             each.is_worker and each.worker and each.worker.last_mark_at > now - 1 for each in job.live.values()
         )
         # A server that a step started in the background may outlast the job by days.
         entries = (each for each in job.live.values() if each.entry)
         stepping = any(
-            each.is_worker or found.detaches_steps or not watched.tree.is_adopted(each.pid) for each in entries
+            each.is_worker or each.name in found.detached_steps or not watched.tree.is_adopted(each.pid)
+            for each in entries
         )
         if stepping or testing or len(watched.steps) > 1:
             self._busy_at.pop(watched, None)
@@ -108,9 +112,10 @@ def _fits(found: Found | None, sighting: Sighting) -> bool:
 
 
 def _choose(alike: list[WatchedJob], sighting: Sighting) -> WatchedJob | None:
-    """Anyone can copy a job's variables, so only root's processes join another user's job, and only a sole one."""
+    """Anyone can copy a job's variables, so only root's containers join another user's job, and only a sole one."""
     own = [each for each in alike if each.owner == sighting.owner]
     provider = sighting.job.provider
-    candidates = own or (alike if sighting.owner == 0 and provider and provider.has_host_side else [])
+    may_join = sighting.owner == 0 and sighting.contained and provider and provider.has_host_side
+    candidates = own or (alike if may_join else [])
     runners = {(each.owner, each.job.started.identity.runner) for each in candidates}
     return candidates[-1] if len(runners) == 1 else None

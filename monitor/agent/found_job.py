@@ -11,7 +11,7 @@ def begin(watched: WatchedJob, sighting: Sighting, spool: int | None) -> None:
     started, ci = watched.job.started, sighting.job
     assert ci.provider and ci.key
     provider = ci.provider
-    habits = provider.detaches_steps, provider.hides_failures
+    habits = provider.detached_steps, provider.hides_failures
     watched.journal.add(
         records.Found(provider.name, ci.key, ci.tie_breakers, sighting.uid, sighting.job_process, *habits)
     )
@@ -25,7 +25,8 @@ def enter(watched: WatchedJob, sighting: Sighting) -> None:
     ci, found = sighting.job, watched.job.outline.found
     assert found
     # A process that lost its parent before we saw it keeps no job alive. But a runner may be a container's pid 1.
-    stray = sighting.orphan and not sighting.detached and (found.job_process or watched.tree.has_entry)
+    has_begun = watched.tree.has_entry or (watched.job.outline.entries and not sighting.contained)
+    stray = sighting.orphan and not sighting.detached and (found.job_process or has_begun)
     entry: records.Entry | None = None if stray else "step" if sighting.job_process else "other"
     step = sighting.step if sighting.step and sighting.step in watched.steps else watched.job.started.id
     watched.tree.add(sighting.pid, None, step, entry)

@@ -20,6 +20,7 @@ class Journal:
         """Takes over a recording of the same job that another agent left unfinished."""
         self.job = Job(started)
         self.problem: Exception | None = None
+        self.has_summary = False  # on disk
         self._path = path
         self._unwritten: list[Record] = [started]
         self._failures = 0
@@ -30,7 +31,8 @@ class Journal:
             path.parent.mkdir(exist_ok=True, mode=0o700)
             self._lock = _lock(path.parent)
             if path.exists():
-                if recording.read_label(path)[:2] != (owner, None):
+                label = recording.read_label(path)
+                if label.owner != owner or label.summary:
                     raise UserError("it belongs to another job")
                 if earlier := list(recording.read_records(path)):
                     self.job, self._unwritten = _replay(path, earlier), []
@@ -76,6 +78,7 @@ class Journal:
         try:
             if writer:
                 writer.close(summary)
+                self.has_summary = summary is not None
         except (OSError, sqlite3.Error):
             pass  # the records are in; the summary can be derived from them
 

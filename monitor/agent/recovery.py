@@ -1,12 +1,15 @@
 """What a daemon does about the recordings that its predecessor left unfinished."""
 
+import contextlib
 import logging
+import sqlite3
 from collections.abc import Iterator
 
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.agent.watched_job import WatchedJob
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
+from civitals.monitor.model.report import JobSummary
 from civitals.monitor.sources.process import is_alive
 from civitals.monitor.store import recording, retention
 from civitals.monitor.store.catalog import CUT_OFF, Catalog
@@ -41,6 +44,25 @@ def unfinished(catalog: Catalog) -> Iterator[tuple[Journal, int, str]]:
             )
         else:
             yield journal, label.owner, label.daemon_boot
+
+
+class UnsavedEnds:
+    """Jobs that ended while the disk was full. Left as they are, a later boot would take them for lost."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._waiting: dict[str, tuple[int, JobSummary | None]] = {}
+
+    def add(self, job_id: str, owner: int, summary: JobSummary | None) -> None:
+        if self._catalog.path(job_id).exists():
+            self._waiting[job_id] = owner, summary
+
+    def retry(self) -> None:
+        for job_id, (owner, summary) in list(self._waiting.items()):
+            with contextlib.suppress(OSError, sqlite3.Error):
+                if self._catalog.path(job_id).exists():
+                    recording.Writer(self._catalog.path(job_id), owner, daemon_boot=None).close(summary)
+                self._waiting.pop(job_id, None)
 
 
 def find_survivors(watched: WatchedJob) -> bool:

@@ -119,7 +119,7 @@ class _Conversation:
         catalog = self._agent.catalog
         with open(self._channel.take_descriptor(), "wb") as destination:
             path = catalog.path(job_id)
-            if not path.exists() or self._only_jobs_of() not in (None, recording.read_label(path)[0]):
+            if not path.exists() or self._only_jobs_of() not in (None, recording.read_label(path).owner):
                 raise UserError(f"there is no job {job_id}")
             if not stat.S_ISREG(os.fstat(destination.fileno()).st_mode):
                 raise UserError("a recording can only be written to a file")

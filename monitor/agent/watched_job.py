@@ -15,6 +15,7 @@ from civitals.monitor.diagnosis.live import stack_target
 from civitals.monitor.model import records
 from civitals.monitor.model.messages import Begin, Notice, Stalled, StepRecord
 from civitals.monitor.model.report import JobSummary
+from civitals.monitor.sources.allowance import Allowance
 from civitals.monitor.sources.exits import Exit
 from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.sources.process import Stat
@@ -25,7 +26,9 @@ _EXIT_DELAY = 1.0  # the kernel tells of an exit only after it has told the pare
 
 
 class WatchedJob:
-    def __init__(self, journal: Journal, owner: int, boot: str | None, policy: Policy, tenancy: Tenancy) -> None:
+    def __init__(
+        self, journal: Journal, owner: int, boot: str | None, policy: Policy, tenancy: Tenancy, of_the_user: Allowance
+    ) -> None:
         self.journal = journal
         self.job = journal.job
         self.owner = owner
@@ -37,6 +40,7 @@ class WatchedJob:
         self.ending = False
         self.stalled: list[Process] = []  # with no `run` to take their stacks
         self._policy, self._tenancy = policy, tenancy
+        self._allowance = Allowance(policy.max_marks_bytes, "a job", of_the_user)
         self._sampler = JobSampler(self.job, self.tree, self.health)
         self._memory_alarm = MemoryAlarm()
 
@@ -44,7 +48,7 @@ class WatchedJob:
         opened = self.steps[step] = OpenStep(StallAlarm(self._policy.stall_seconds))
         if marks_folder is not None:
             offsets = {stream: offset for (its_step, stream), offset in self.job.offsets.items() if its_step == step}
-            opened.marks = MarkFiles(step, marks_folder, offsets, shared, self._policy.max_marks_bytes)
+            opened.marks = MarkFiles(step, marks_folder, offsets, shared, self._allowance)
         return opened
 
     def begin_step(self, begin: Begin, run_pid: int, marks_folder: int, notify: Callable[[Notice], None]) -> None:
@@ -162,6 +166,9 @@ class WatchedJob:
         self.journal.add(ended)
         self.journal.flush(last_chance=True)
         self.steps.pop(ended.step).close()
+
+    def retire(self) -> None:
+        self._allowance.give_back()
 
     def close(self, summary: JobSummary | None) -> None:
         self.journal.close(summary)

@@ -17,5 +17,5 @@ def _describe(env: Mapping[str, str]) -> Description:
     )
 
 
-# A pipeline's `sh` steps outlive the agent on purpose.
-PROVIDER = Provider("Jenkins", ("JENKINS_URL", "JENKINS_HOME"), _describe, detaches_steps=True, repeats_keys=True)
+_WRAPPERS = ("sh", "durable_task_mo")  # a pipeline's `sh` steps outlive the agent on purpose
+PROVIDER = Provider("Jenkins", ("JENKINS_URL", "JENKINS_HOME"), _describe, detached_steps=_WRAPPERS, repeats_keys=True)

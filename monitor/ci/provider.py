@@ -25,7 +25,7 @@ class Provider(NamedTuple):
     describe: Callable[[Mapping[str, str]], Description]
     job_process: str | None = None  # the name of the runner's process that lasts for one job and starts its steps
     has_host_side: bool = True  # a job in a container also has a process outside, as the runner's user
-    detaches_steps: bool = False
+    detached_steps: tuple[str, ...] = ()  # the names of processes that run a step and leave their parent
     hides_failures: bool = False  # a step's topmost process exits with 0 whatever its script did
     repeats_keys: bool = False  # a later job may have the same key and tie-breakers
 

@@ -17,6 +17,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from civitals.exporters import terminal
 from civitals.monitor import settings
 from civitals.monitor.agent.agent import log
+from civitals.monitor.agent.client import connect
 from civitals.monitor.agent.daemon import Daemon
 from civitals.monitor.agent.policy import Policy
 from civitals.monitor.agent.server import Server
@@ -33,7 +34,7 @@ from civitals.monitor.store import retention
 from civitals.monitor.store.catalog import Catalog
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
-_MAX_MARKS_BYTES = 256 << 20  # of a step: some 500,000 tests, each of which takes about 1 KiB of our memory
+_MAX_MARKS_BYTES = 256 << 20  # of a job: some 250,000 tests, each of which takes about 1 KiB of our memory
 _CATCH_UP_SECONDS = 0.5
 _HOUSEKEEPING_SECONDS = 300
 _UNHEALTHY_SECONDS = 30.0
@@ -104,7 +105,7 @@ def _claim_socket(chosen: Path | None) -> Path:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700 if personal else 0o755)
         if personal and folder.lstat().st_uid != os.geteuid():
             raise UserError(f"{folder} belongs to another user: set CIVITALS_RUNTIME_DIR")
-        if not _lock(folder):
+        if not _lock(folder) or connect(path):  # an older daemon takes no such lock
             raise UserError(f"another agent is listening at {path}")
         path.unlink(missing_ok=True)
     except OSError as error:
@@ -125,6 +126,7 @@ def _lock(folder: Path) -> bool:
 def _schedule_housekeeping(daemon: Daemon, config: Config) -> None:
     def tidy() -> None:
         retention.tidy(daemon.catalog, config.retention_age, config.retention_size)
+        daemon.unsaved_ends.retry()
         daemon.damaged_recordings = retention.count_damaged(daemon.catalog)
 
     scheduler = BackgroundScheduler(timezone=timezone.utc)

@@ -48,10 +48,12 @@ def deaths_in(job: Job, step: Step) -> list[Death]:
 def _deaths_of_steps(job: Job, of_workers: list[Death]) -> list[Death]:
     """Those of a found job's steps that no test, and no `run` inside them, accounts for."""
     told = [each.t for each in of_workers] + [each.ended.t for each in job.steps.values() if each.ended and each.status]
+    no_steps_are_known = all(each.entry != "step" for each in job.outline.entries)
     return [
         Death(entry.gone_at, None, Activity(None, None, entry.gone_at), status, entry.status)
         for entry in job.outline.entries
-        if entry.entry == "step" and entry.gone_at and (status := _signal_status(entry.status))
+        if entry.gone_at and (status := _signal_status(entry.status))
+        if entry.entry == "step" or (is_crash(status) and no_steps_are_known)
         if not any(entry.started <= t <= entry.gone_at + 1 for t in told)
     ]
 

@@ -149,7 +149,7 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
             if not by_signal:
                 continue
             death = death._replace(activity=death.activity._replace(span=None, phase=None))
-        elif death.worker and not by_signal and isinstance(span, Attempt) and _outlasted_its_limit(span, death):
+        elif death.worker and not by_signal and isinstance(span, Attempt) and span.outlasted_its_limit(death.t):
             findings.append(_test_timeout(job, step, Pace(death.worker, death.activity, death.t, True), []))
             continue
         elif death.worker and not by_signal and step.ended and step.ended.last_words == "out_of_memory":
@@ -164,11 +164,6 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
             continue
         findings.append(explain_death(job, step, death))
     return findings
-
-
-def _outlasted_its_limit(attempt: Attempt, death: Death) -> bool:
-    """pytest-timeout's thread method ends the process with `os._exit(1)`."""
-    return attempt.time_limit is not None and death.t - attempt.start >= 0.95 * attempt.time_limit
 
 
 def _is_part_of(death: Death, kill: Kill) -> bool:

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from civitals.monitor.diagnosis.outside_stops import NEARLY_THE_LIMIT, first_sign_of_a_stop
+from civitals.monitor.diagnosis.outside_stops import NEARLY_THE_LIMIT, ONE_TICK, first_sign_of_a_stop
 from civitals.monitor.model.records import Stopping
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step, is_crash
 
-_ONE_TICK = 0.1  # its signal came some time before its effect was seen
 _REACTION = 2.0  # which includes the wait for stacks
 _ONE_SEQUENCE = 15.0  # runners escalate from SIGINT to SIGKILL within this
 
@@ -66,9 +65,9 @@ def _that_took_effect(job: Job, step: Step) -> Stopping | None:
 
 
 def _by_the_timeout_command(job: Job, step: Step) -> Stop | None:
-    process = step.under_timeout
+    process = step.under_timeout[-1] if step.under_timeout else None
     if process is None or step.ended is None or step.status != TIMED_OUT_EXIT_CODE:
         return None
     interruptions = (each.t for worker in job.workers_of(step) for each in worker.interruptions)
     ended = min(process.gone_at or step.ended.t, step.ended.t, *(t for t in interruptions if t > process.started))
-    return Stop("timeout", ended - _ONE_TICK, "The `timeout` command's limit was reached.")
+    return Stop("timeout", ended - ONE_TICK, "The `timeout` command's limit was reached.")

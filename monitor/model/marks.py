@@ -222,6 +222,7 @@ class TimedOut(BaseMark, tag="timed_out"):
 
 class Interrupted(BaseMark, tag="interrupted"):
     frames: list[Frame]
+    by_sigint: bool = True  # and not by `pytest.exit()`
 
 
 class ForkDied(BaseMark, tag="died"):

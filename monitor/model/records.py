@@ -70,7 +70,7 @@ class Found(_Record, tag="found"):
     tie_breakers: tuple[str, ...]
     uid: int  # of its first process
     job_process: JobProcess | None = None
-    detaches_steps: bool = False
+    detached_steps: tuple[str, ...] = ()
     hides_failures: bool = False  # an entry's exit status of 0 says nothing
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from civitals.monitor import ci
 from civitals.monitor.model.records import JobProcess
-from civitals.monitor.sources.process import Stat, read_environment, read_owner, read_stat
+from civitals.monitor.sources.process import Stat, maker_of_user_namespace, read_environment, read_owner, read_stat
 
 Arrival = tuple[int, Stat]
 _FLAGS = tuple(f"{flag}=".encode() for provider in ci.PROVIDERS for flag in provider.flags)
@@ -24,13 +24,15 @@ class Sighting(NamedTuple):
     job: ci.CiJob
     uid: int
     owner: int  # in a container, whoever started that
+    contained: bool
     orphan: bool
     job_process: JobProcess | None  # if that is its parent
     step: str | None  # that of the `civitals run` which it came from
 
     @property
     def detached(self) -> bool:
-        return self.job.provider is not None and self.job.provider.detaches_steps
+        """It is a step that left its parent on purpose."""
+        return self.job.provider is not None and self.stat.name in self.job.provider.detached_steps
 
     @property
     def began(self) -> float:
@@ -104,7 +106,11 @@ def _sight(pid: int, stat: Stat, found: tuple[ci.CiJob, str | None]) -> Sighting
     if parent and parents and parent.name == job.provider.job_process:
         job_process = JobProcess(stat.parent, parent.start_tick, parents.local_pid, parents.uid)
     adopts = parent is not None and parents is not None and (parents.local_pid == 1 or parent.name == "systemd")
-    return Sighting(pid, stat, job, own.uid, _answers_for(pid), adopts and not job_process, job_process, step)
+    try:
+        owner = maker_of_user_namespace(pid) or _answers_for(pid)  # anyone may make a container of that kind
+    except OSError:
+        return None
+    return Sighting(pid, stat, job, own.uid, owner, own.contained, adopts and not job_process, job_process, step)
 
 
 def _answers_for(pid: int) -> int:

@@ -12,9 +12,11 @@ import msgspec
 
 from civitals.monitor.model.marks import Mark
 from civitals.monitor.model.records import Marked
+from civitals.monitor.sources.allowance import Allowance
 
 MAX_LINE_BYTES = 256 << 10
-MAX_STEP_BYTES = 1 << 30  # some 2 million tests
+MAX_JOB_BYTES = 1 << 30  # about a million tests
+_LEAST_LINE_BYTES = 200  # a shorter line takes up no less of our memory
 MAX_FILES = 20_000
 MAX_MALFORMED = 1000  # lines of one file
 _CHUNK_BYTES = 1 << 19
@@ -43,7 +45,7 @@ class _Stream:
 
 class MarkFiles:
     def __init__(
-        self, step: str, folder: int, offsets: dict[str, int], shared: bool = False, max_bytes: int = MAX_STEP_BYTES
+        self, step: str, folder: int, offsets: dict[str, int], shared: bool = False, allowance: Allowance | None = None
     ) -> None:
         """`folder` is a descriptor, which this takes over: the path may mean nothing to a daemon.
 
@@ -52,12 +54,13 @@ class MarkFiles:
         self._step = step
         self._folder = folder
         self._shared = shared
-        self._max_bytes = max_bytes
+        self._allowance = allowance or Allowance(MAX_JOB_BYTES, "a job")
+        self._allowance.spend(sum(offsets.values()))
         self._owners = {0, os.fstat(folder).st_uid}
         self._streams = {name: _Stream(offset) for name, offset in offsets.items()}
         self._followed = {} if shared else dict(self._streams)
         self._listed_at = -1
-        self._bytes_read = sum(offsets.values())
+        self._bytes_read = 0
         self.dropped = 0
         self.refusals: set[str] = set()
         self.behind = False
@@ -106,11 +109,10 @@ class MarkFiles:
             self._followed.pop(name, None)
 
     def _over_limit(self) -> bool:
-        if self._bytes_read <= self._max_bytes and len(self._streams) <= MAX_FILES:
-            return False
-        limits = f"{self._max_bytes >> 20:,} MiB or {MAX_FILES:,} files"
-        self.refusals.add(f"The probe's marks passed their limit of {limits}; later tests are missing.")
-        return True
+        limit = f"{MAX_FILES:,} files" if len(self._streams) > MAX_FILES else self._allowance.exceeded
+        if limit:
+            self.refusals.add(f"The probe's marks passed their limit of {limit}; later tests are missing.")
+        return limit is not None
 
     def _refuse(self, stream: _Stream, reason: str) -> None:
         stream.refused = True
@@ -167,7 +169,9 @@ class MarkFiles:
         self.dropped, stream.malformed = self.dropped + dropped, stream.malformed + dropped
         if stream.malformed > MAX_MALFORMED:
             self._refuse(stream, f"A mark file had over {MAX_MALFORMED:,} malformed lines, and was read no further.")
+        cost = max(stream.offset - start, _LEAST_LINE_BYTES * sum(len(each.marks) for each in batches))
         self._bytes_read += stream.offset - start
+        self._allowance.spend(cost)
         return batches
 
     def close(self) -> None:

@@ -1,7 +1,10 @@
 """One process, read from /proc."""
 
+import contextlib
+import fcntl
 import math
 import os
+import sys
 import time
 from operator import itemgetter
 from pathlib import Path
@@ -121,6 +124,20 @@ def read_owner(pid: int) -> Owner | None:
         return Owner.parse(pid, Path(f"/proc/{pid}/status").read_bytes())
     except (OSError, IndexError):
         return None
+
+
+def maker_of_user_namespace(pid: int) -> int | None:
+    """The uid that made the outermost one which it is in and we are not. Raises OSError."""
+    get_parent, get_owner_uid = 0xB702, 0xB704
+    if not os.path.exists("/proc/self/ns/user"):  # a kernel without them
+        return None
+    ours, maker = os.stat("/proc/self/ns/user"), None
+    with contextlib.ExitStack() as closing:
+        closing.callback(os.close, namespace := os.open(f"/proc/{pid}/ns/user", os.O_RDONLY))
+        while not os.path.samestat(os.fstat(namespace), ours):
+            maker = int.from_bytes(fcntl.ioctl(namespace, get_owner_uid, bytes(4)), sys.byteorder)
+            closing.callback(os.close, namespace := fcntl.ioctl(namespace, get_parent))
+    return maker
 
 
 def boot_id() -> str:

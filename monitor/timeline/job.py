@@ -18,6 +18,7 @@ from civitals.monitor.timeline.tasks import Tasks
 from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
 
 _MAX_DEPARTED = 1000
+_HEARTBEAT = ("sleep", "touch")  # Jenkins runs these beside every step
 _NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied, marks.Interrupted)
 
 
@@ -166,10 +167,11 @@ class Job:
             if seen.entry:
                 self.outline.enter(process, seen)
             for step in self.steps[seen.step].lineage():
-                step.active_at = max(step.active_at, seen.started)
+                if not (step.is_found and seen.name in _HEARTBEAT):
+                    step.active_at = max(step.active_at, seen.started)
         process.name, process.cgroup, process.step, process.uid = seen.name, seen.cgroup, seen.step, seen.uid
-        if process.parent and process.parent.name == "timeout":
-            self.steps[seen.step].under_timeout = process
+        if process.parent and process.parent.name == "timeout" and process not in self.steps[seen.step].under_timeout:
+            self.steps[seen.step].under_timeout.append(process)
         self.saw_python |= process.looks_like_python and (seen.parent is not None or seen.entry is not None)
         process.ours |= self.steps[seen.step].started.run_pid == seen.pid
 

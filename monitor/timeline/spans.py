@@ -61,6 +61,10 @@ class Attempt(Span):
         # That includes mapped files, which aren't use. Taking off the most ever seen mapped errs on the low side.
         return max(first.memory, last.memory, last.peak_resident - self.most_mapped)
 
+    def outlasted_its_limit(self, t: float) -> bool:
+        """pytest-timeout's thread method then ends the process with `os._exit(1)`."""
+        return self.time_limit is not None and t - self.start >= 0.95 * self.time_limit
+
     def phase_at(self, t: float) -> tuple[Phase, float]:
         """The phase, and when it began."""
         if self.teardown_at is not None and self.teardown_at <= t:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+from collections import deque
 from dataclasses import dataclass, field
 
 from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, Stopping
@@ -38,7 +39,7 @@ class Step:
     parent: Step | None
     command_pid: int | None = None
     command: Process | None = None
-    under_timeout: Process | None = None  # the latest process that the `timeout` command started
+    under_timeout: deque[Process] = field(default_factory=lambda: deque(maxlen=200))  # children of that command
     stops: list[Stopping] = field(default_factory=list)
     stacks: list[StacksTaken] = field(default_factory=list)
     ended: StepEnded | None = None

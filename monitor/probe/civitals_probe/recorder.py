@@ -197,7 +197,7 @@ class Recorder:
         )
 
     def interrupted_by(self, error: BaseException) -> None:
-        self.mark("interrupted", frames=exceptions.frames(error))
+        self.mark("interrupted", frames=exceptions.frames(error), by_sigint=type(error) is KeyboardInterrupt)
         self.set_outcome("unfinished")
         self.end_test()
 
