@@ -7,20 +7,26 @@ from rigs.gpu_bench import GpuBench, has_real_gpu
 from rigs.machine import Machine
 from rigs.product import Product
 
+# These start first. The first two each build a rig, side by side.
+LONGEST = ("test_guest", "test_gpu_verdicts", "test_guest_installed", "test_guest_limits", "test_gpu_figures")
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that need a slow rig")
+    parser.addoption("--all", action="store_true", help="as --slow, with the cases that CI has no time for")
     parser.addoption("--update-recordings", action="store_true", help="save the slow rigs' recordings in tests/data")
 
 
 def pytest_collection_modifyitems(config, items):
-    items.sort(key=lambda item: not item.path.name.startswith(("test_guest", "test_gpu_")))
-    items.sort(key=lambda item: not item.path.name.startswith("test_guest"))  # the longest files start first
+    items.sort(key=lambda item: (*LONGEST, item.path.stem).index(item.path.stem))
+    everything = config.getoption("--all")
     for item in items:
         if item.get_closest_marker("gpu") and "gpu" not in config.getoption("markexpr"):
             item.add_marker(pytest.mark.skip(reason="fills a real GPU: pass -m gpu"))
-        if "slow" in item.keywords and not config.getoption("--slow"):
+        if "slow" in item.keywords and not (config.getoption("--slow") or everything):
             item.add_marker(pytest.mark.skip(reason="needs a slow rig: pass --slow"))
+        elif item.get_closest_marker("extra") and not everything:
+            item.add_marker(pytest.mark.skip(reason="CI has no time for it: pass --all"))
 
 
 @pytest.fixture

@@ -109,9 +109,10 @@ def test_threads_that_have_ended_are_no_leak(civitals):
     report = run_limited(
         civitals,
         """
-        import threading, time, props
+        import threading, props
         def test_threads():
-            threads = [threading.Thread(target=lambda: (bytes(9999), time.sleep(0.3))) for _ in range(2)]
+            both_running = threading.Barrier(2)
+            threads = [threading.Thread(target=lambda: (bytes(9999), both_running.wait())) for _ in range(2)]
             [each.start() for each in threads]
             [each.join() for each in threads]
         def test_victim():
