@@ -64,7 +64,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
 )
 def test_a_mistake_is_named(civitals, text, complaint):
     result = civitals.cli("agent", "--config", civitals.write("a.toml", text))
-    assert (result.code, result.err.count("\n")) == (1, 1)
+    assert (result.code, result.err.count("\n")) == (78, 1)
     assert complaint in result.err
 
 

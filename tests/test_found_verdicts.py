@@ -59,3 +59,11 @@ def test_a_crash_where_steps_are_not_known(host, env):
     variables = shlex.join(f"{name}={value}" for name, value in JOBS["gitlab"].items())
     host.sh(f"{env['LATE']} env {variables} sh -c 'ulimit -c 0; sleep 2; kill -SEGV $$'", check=False)
     assert host.reports()[0].verdicts == [("crash", "signal", None)]
+
+
+def test_a_server_that_a_gitlab_script_ends_is_no_cancel(host, env):
+    command = f"env {shlex.join(f'{name}={value}' for name, value in JOBS['gitlab'].items())}"
+    server = f"{env['LATE']} {command} sh -c 'echo $$ >{host.folder}/pid; while :; do sleep 0.2; done'"
+    host.sh(f"{server} & sleep 1; {command} sleep 2; kill $(<{host.folder}/pid); wait")
+    (report,) = host.reports()
+    assert (report["job"]["status"], report["findings"]) == ("finished", [])

@@ -106,6 +106,12 @@ def test_a_step_that_hides_its_failure_as_azures_do(v2, runners):
     assert (finding.labels["kind"], finding.labels["severity"]) == ("oom_kill", "error")
 
 
+def test_doctor_tells_of_a_runner_that_systemd_has_stopped(v2, runners):
+    unit = "actions.runner.other.service"
+    v2.sh(f"systemd-run -q --wait -u {unit} -p MemoryMax=16M tail /dev/zero", check=False)
+    assert f"gap  {unit} is offline" in v2.sh(f"civitals doctor; systemctl reset-failed {unit}")
+
+
 def test_a_container_is_oom_killed_and_removed(v2, runners):
     start_engine(v2)
     job = runners[1].submit(f"{SUITE} m2_leak.py -k 'leaker or victim'", container=CONTAINER | {"memory_mib": 240})

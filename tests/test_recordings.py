@@ -71,6 +71,24 @@ def test_verdict(name, tmp_path):
             assert report.contributors[0] == contributor
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "cause", "contributors", "words"),
+    [
+        ("buildkite-near-its-limit", "timeout", "blocked", ["sleep (pid 261)"], "1m00s time limit was reached"),
+        ("gitlab-cancel", "interrupted", "blocked", ["sleep (pid 2403)"], "SIGTERM ended the step after 15.0s"),
+        ("gitlab-crash", "crash", "signal", [], "python3 (pid 1802) died of it"),
+        ("container-hang", "interrupted", "blocked", ["python3 (pid 3)"], "at stuck (h.py:2)"),
+        ("polling-loop", "interrupted", "unknown", [], "still starting processes"),
+        ("timeout-command", "timeout", "blocked", ["sleep (pid 784)"], "`timeout` command's limit"),
+    ],
+)
+def test_a_found_job_with_no_probe(tmp_path, name, kind, cause, contributors, words):
+    """From the installed daemon in the guest, where it sees exit statuses."""
+    report, text = replay(DATA / f"found/{name}.sqlite.gz", tmp_path)
+    assert (report.verdicts, report.contributors) == ([(kind, cause, None)], contributors)
+    assert words in text
+
+
 # The first finding, and its first contributor.
 ON_GPUS = {
     "g1": ("gpu_oom", "test", "test_greedy", "test_greedy"),

@@ -14,6 +14,7 @@ from civitals.monitor.sources.process import is_alive
 from civitals.monitor.store import recording, retention
 from civitals.monitor.store.catalog import CUT_OFF, Catalog
 
+_SHUT_DOWN = "The daemon was stopped during the job, and the machine has been restarted since."
 _RUN_WAS_AWAY = "A step's `run` ended while it had no daemon, so its last tests are only in its own verdict."
 
 log = logging.getLogger("civitals")
@@ -96,6 +97,6 @@ def cut_off(journal: Journal, rebooted: bool) -> None:
     if running and rebooted and not outline.paused:
         journal.add(records.MachineLost(job.now))
     elif running:
-        journal.note(CUT_OFF)
+        journal.note(_SHUT_DOWN if rebooted else CUT_OFF)
     for step in open_steps:
         journal.add(records.StepEnded(job.now, step.started.step, None, cut_off=running))

@@ -10,10 +10,9 @@ from civitals.monitor.model.units import parse_duration
 
 
 def _describe(env: Mapping[str, str]) -> Description:
-    time_limit, started_at = number(env["CI_JOB_TIMEOUT"]), _unix_time(env["CI_JOB_STARTED_AT"])
+    time_limit = number(env["CI_JOB_TIMEOUT"])
     with contextlib.suppress(ValueError):
-        if (of_the_script := parse_duration(env["RUNNER_SCRIPT_TIMEOUT"])) < (time_limit or math.inf):
-            time_limit, started_at = of_the_script, None
+        time_limit = min(parse_duration(env["RUNNER_SCRIPT_TIMEOUT"]), time_limit or math.inf)
     return Description(
         key=(env["CI_PROJECT_PATH"], env["CI_JOB_ID"]),
         name=env["CI_JOB_NAME"],
@@ -23,7 +22,7 @@ def _describe(env: Mapping[str, str]) -> Description:
         commit=env["CI_COMMIT_SHA"],
         branch=env["CI_COMMIT_REF_NAME"],
         time_limit=time_limit,
-        started_at=started_at,
+        started_at=_unix_time(env["CI_JOB_STARTED_AT"]),
     )
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from civitals.exporters import terminal
+from civitals.exporters.text import plain
 from civitals.monitor import settings
 from civitals.monitor.agent.agent import log
 from civitals.monitor.agent.client import connect
@@ -46,8 +47,12 @@ def agent(arguments: argparse.Namespace) -> int:
     if settings.is_set("CIVITALS_DISABLE"):
         log.info("civitals: CIVITALS_DISABLE is set, so the agent does not start")
         return 0
-    config = configuration.load(arguments.config, arguments.listen)
-    tls = tls_context(config.tls_cert_file, config.tls_key_file, config.tls_client_ca_file)
+    try:
+        config = configuration.load(arguments.config, arguments.listen)
+        tls = tls_context(config.tls_cert_file, config.tls_key_file, config.tls_client_ca_file)
+    except UserError as error:
+        log.error("civitals: %s", plain(str(error)))
+        return os.EX_CONFIG  # systemd doesn't try again
     # Before any thread starts, so that all inherit it:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     exits = Exits() if config.discovery else None
@@ -163,4 +168,5 @@ def _tell_systemd_we_are_ready() -> None:
 
 
 def _log_verdict(report: Report) -> None:
-    log.info("%s", terminal.verdict(report).rstrip() if report.findings else terminal.headline(report))
+    needs_words = report.findings or report.job.status == "lost"
+    log.info("%s", terminal.verdict(report).rstrip() if needs_words else terminal.headline(report))

@@ -48,12 +48,11 @@ def deaths_in(job: Job, step: Step) -> list[Death]:
 def _deaths_of_steps(job: Job, of_workers: list[Death]) -> list[Death]:
     """Those of a found job's steps that no test, and no `run` inside them, accounts for."""
     told = [each.t for each in of_workers] + [each.ended.t for each in job.steps.values() if each.ended and each.status]
-    no_steps_are_known = all(each.entry != "step" for each in job.outline.entries)
     return [
         Death(entry.gone_at, None, Activity(None, None, entry.gone_at), status, entry.status)
         for entry in job.outline.entries
         if entry.gone_at and (status := _signal_status(entry.status))
-        if entry.entry == "step" or (is_crash(status) and no_steps_are_known)
+        if entry.entry == "step" or (is_crash(status) and not job.outline.knows_steps)
         if not any(entry.started <= t <= entry.gone_at + 1 for t in told)
     ]
 
@@ -122,6 +121,11 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
             for disk in disks
             if disk.kind == "shm"
         ]
+        alike = (each for each in job.processes.values() if each.status == death.status and each.parent)
+        if not death.worker:
+            finding.evidence += [
+                f"{each} died of it" for each in alike if each.gone_at and abs(each.gone_at - death.t) < 2
+            ][:3]
         return finding
     finding.kind, finding.summary = "killed", f"{subject} {how}."
     finding.advice = "Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself."

@@ -13,6 +13,7 @@ from civitals.monitor.timeline.worker import Worker
 _STOPPED = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)
 NEARLY_THE_LIMIT = 0.9  # the CI's clock starts before we see the job
 ONE_TICK = 0.1  # a signal comes some time before its effect is seen
+_SHELLS = ("bash", "sh")
 _OUTLIVED = 1.0
 _TIME_TO_END = 60.0
 
@@ -93,12 +94,23 @@ def _of_entries(job: Job) -> Iterator[Sign]:
         if entry.gone_at is None:
             continue
         t, status = entry.gone_at - ONE_TICK, entry.status
-        if entry.entry == "step" and status and status in _STOPPED and not entry.is_worker:
+        if status and status in _STOPPED and not entry.is_worker and _was_the_step(job, entry, entry.gone_at):
             yield Sign(t, f"{signal_name(-status)} ended the step after {{}}, as on a CI cancel or timeout.")
         late = (job.outline.part_of_time_limit(entry.gone_at) - 1) * limit.seconds if limit else -1
         cut_short = status is None or status in _STOPPED or 128 - status in _STOPPED
         if 0 <= late < _TIME_TO_END and job.outline.part_of_time_limit(entry.started) < 1 and cut_short:
             yield Sign(t, "The job was ended after {}.")
+
+
+def _was_the_step(job: Job, entry: Process, ended: float) -> bool:
+    """Servers that a script started, and whole containers, are also ended by signals when all goes well."""
+    outline = job.outline
+    if entry.entry == "step" or outline.knows_steps or entry.pid_namespace or not outline.found:
+        return entry.entry == "step"
+    if any(entry.started < each.started < ended - _OUTLIVED for each in outline.entries):
+        return False  # it was in the background
+    is_foreground = entry.name in _SHELLS or ended - entry.started > _TIME_TO_END
+    return outline.part_of_time_limit(ended) >= NEARLY_THE_LIMIT or (is_foreground and not outline.found.detached_steps)
 
 
 def _of_the_timeout_command(job: Job, step: Step) -> Iterator[Sign]:

@@ -127,7 +127,9 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
         each for each in dict.fromkeys(seen) if not each.ours and job.is_in(each, step) and each.alive_at(stop.t - 0.2)
     ]
     leaves = [each for each in alive if all(other.parent is not each for other in alive)]
-    found = stacks.latest_stacks(step, min(stop.t - 1, step.active_at), (each.local_pid for each in leaves))
+    if any(each.top.pid_namespace for each in leaves):  # then the step's own process only waits for its container
+        leaves = [each for each in leaves if each.entry != "step"]
+    found = stacks.latest_stacks(step, step.quiet_since(stop.t - 1), (each.local_pid for each in leaves))
     place = stacks.innermost(found)
     finding = _finding(job, stop, work.cause, None)
     finding.summary = f"{stop.how} No test was known to be running; the command was {_STATES[work.cause]}."
@@ -135,6 +137,10 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
         finding.summary = f"{stop.how} No test was known to be running."
     finding.advice = _ADVICE[work.cause].format(at=f" at {place}" if place else "")
     finding.contributors = [Contributor("process", str(each), round(stop.t - each.started, 3)) for each in leaves[:5]]
+    if work.cause == "blocked" and leaves and all(each.started > stop.t - work.seconds for each in leaves):
+        finding.cause, finding.contributors = "unknown", []
+        finding.summary = f"{stop.how} No test was known to be running; the command was still starting processes."
+        finding.advice = "See in its output whether it was getting on, or polling for something that never came."
     finding.evidence, finding.stack = _describe_effort(work), stacks.render(found)
     if work.cause == "starved":
         describe_starvation(finding, job, work, stop.t)

@@ -43,7 +43,7 @@ def of_the_daemon(daemon: Abilities) -> Iterator[Check]:
         yield Check("ok", "It finds every user's jobs by their environment, in containers too.")
     if daemon.discovery:
         if problem := daemon.sources.get("exits"):
-            text = f"It can't see exit statuses, so a crash looks like a cancel without `run`: {problem}."
+            text = f"It can't see exit statuses, so without `run` it misses crashes and failed steps: {problem}."
             yield Check("gap", text, _restore_unit())
         else:
             yield Check("ok", "It sees how each process ended.")

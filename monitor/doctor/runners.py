@@ -28,6 +28,7 @@ def of_the_runners() -> Iterator[Check]:
     for pid, stat in listeners:
         with contextlib.suppress(OSError, IndexError):  # it has just ended
             yield from _of_a_github_runner(pid, stat)
+    yield from _of_failed_services()
     others = sorted({_OTHERS[stat.name] for _, stat in processes if stat.name in _OTHERS})
     for name in others:
         yield Check("note", f"A {name} runner is running. docs/daemon.md says how it gets test names and verdicts.")
@@ -37,6 +38,8 @@ def of_the_runners() -> Iterator[Check]:
 
 def _of_a_github_runner(pid: int, stat: Stat) -> Iterator[Check]:
     command = Path(os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes().partition(b"\0")[0]))
+    if not command.is_absolute():
+        command = Path(os.readlink(f"/proc/{pid}/cwd"), command)
     folder, cgroup = command.parents[1], Path(f"/proc/{pid}/cgroup").read_text(errors="replace")
     unit = next((part for part in cgroup.replace("\n", "/").split("/") if part.startswith("actions.runner.")), None)
     runner, here = f"The runner in {folder}", "" if unit else f" --runner {shlex.quote(str(folder))}"
@@ -61,11 +64,23 @@ def _of_a_github_runner(pid: int, stat: Stat) -> Iterator[Check]:
     if lines and time.time() - (folder / ".env").stat().st_mtime < time.monotonic() - stat.started - 1:
         fix = f"sudo systemctl restart {shlex.quote(unit)}" if unit else f"kill {pid}  # and start it again"
         yield Check("gap", f"{runner} has not read its .env since that changed. Restart it between two jobs.", fix)
-    if unit and _oom_policy(unit) in ("stop", "kill"):
-        drop_in = shlex.quote(f"/etc/systemd/system/{unit}.d/oom.conf")
-        fix = f"printf '[Service]\\nOOMPolicy=continue\\n' | sudo install -Dm644 /dev/stdin {drop_in}"
+    if unit and _systemctl("show", "--property=OOMPolicy", "--value", "--", unit).strip() in ("stop", "kill"):
         text = f"systemd stops the runner in {folder} when any one process is OOM-killed, which shows as a cancel."
-        yield Check("gap", text, f"{fix} && sudo systemctl daemon-reload")
+        yield Check("gap", text, _survive_ooms(unit))
+
+
+def _of_failed_services() -> Iterator[Check]:
+    for line in _systemctl("list-units", "--state=failed", "--plain", "--no-legend", "actions.runner.*").splitlines():
+        unit = line.partition(" ")[0]
+        if _systemctl("show", "--property=Result", "--value", "--", unit).strip() == "oom-kill":
+            fix = f"{_survive_ooms(unit)} && sudo systemctl start {shlex.quote(unit)}"
+            yield Check("gap", f"{unit} is offline: systemd stopped it when one of its processes was OOM-killed.", fix)
+
+
+def _survive_ooms(unit: str) -> str:
+    drop_in = shlex.quote(f"/etc/systemd/system/{unit}.d/oom.conf")
+    write = f"printf '[Service]\\nOOMPolicy=continue\\n' | sudo install -Dm644 /dev/stdin {drop_in}"
+    return f"{write} && sudo systemctl daemon-reload"
 
 
 def _read(path: Path) -> str:
@@ -82,8 +97,7 @@ def _calls_us(hook: str, script: str) -> bool:
     return False
 
 
-def _oom_policy(unit: str) -> str:
+def _systemctl(*words: str) -> str:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["systemctl", "show", "--property=OOMPolicy", "--value", "--", unit]
-        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()
+        return subprocess.run(["systemctl", *words], capture_output=True, text=True, timeout=10).stdout
     return ""

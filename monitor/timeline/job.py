@@ -168,7 +168,7 @@ class Job:
                 self.outline.enter(process, seen)
             for step in self.steps[seen.step].lineage():
                 if not (step.is_found and seen.name in _HEARTBEAT):
-                    step.active_at = max(step.active_at, seen.started)
+                    step.stir(seen.started)
         process.name, process.cgroup, process.step, process.uid = seen.name, seen.cgroup, seen.step, seen.uid
         if process.parent and process.parent.name == "timeout" and process not in self.steps[seen.step].under_timeout:
             self.steps[seen.step].under_timeout.append(process)

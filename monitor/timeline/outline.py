@@ -14,6 +14,7 @@ class Outline:
     def __init__(self, started: float) -> None:
         self.found: records.Found | None = None
         self.named = False
+        self.knows_steps = False
         self.time_limit: records.TimeLimit | None = None
         self.entries: deque[Process] = deque(maxlen=_MAX_ENTRIES)
         self.cpu_of_departed = 0.0  # no member waits for an entry, so none inherits its CPU time
@@ -39,6 +40,7 @@ class Outline:
     def enter(self, process: Process, seen: records.ProcessSeen) -> None:
         process.entry, process.pid_namespace = seen.entry, seen.pid_namespace
         self.entries.append(process)
+        self.knows_steps |= seen.entry == "step"
 
     def leave(self, last: ProcessReading | None) -> None:
         self.cpu_of_departed += last.cpu_seconds + last.reaped_cpu_seconds if last else 0.0

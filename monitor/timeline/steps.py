@@ -12,6 +12,7 @@ from civitals.monitor.timeline.processes import Process
 
 TIMED_OUT_EXIT_CODE = 124
 _SOME_CPU, _IDLE_CORES = 0.1, 0.02
+_LULL_SECONDS = 2.0
 _CRASH_SIGNALS = (
     signal.SIGSEGV,
     signal.SIGBUS,
@@ -48,6 +49,7 @@ class Step:
     high_water: HighWater | None = None
     active_at: float = 0.0  # when it last started a process, or had used some more CPU time
     _cpu_when_active: float = 0.0
+    _lulls: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=100))
 
     @property
     def is_found(self) -> bool:
@@ -56,7 +58,17 @@ class Step:
     def count_cpu(self, seconds: float, t: float) -> None:
         self.cpu_seconds = max(self.cpu_seconds or 0.0, seconds)
         if seconds - self._cpu_when_active > max(_SOME_CPU, _IDLE_CORES * (t - self.active_at)):
-            self.active_at, self._cpu_when_active = t, seconds
+            self.stir(t)
+            self._cpu_when_active = seconds
+
+    def stir(self, t: float) -> None:
+        if t - self.active_at > _LULL_SECONDS:
+            self._lulls.append((self.active_at, t))
+        self.active_at = max(self.active_at, t)
+
+    def quiet_since(self, t: float) -> float:
+        """When it had last been active, as of `t`."""
+        return next((since for since, until in self._lulls if since <= t <= until), min(t, self.active_at))
 
     @property
     def status(self) -> int | None:
