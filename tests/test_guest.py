@@ -5,11 +5,13 @@ import json
 import pytest
 from pytest import approx
 
-from rigs import MIB
+from rigs import MIB, extra
 from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST, ROOM_MIB
 from rigs.product import Report, series
 
 pytestmark = pytest.mark.slow
+
+V1_IS_EXTRA = pytest.mark.parametrize("machine", ["v2", extra("v1")], indirect=True)
 
 
 def test_one_test_needs_too_much(machine):
@@ -21,6 +23,7 @@ def test_one_test_needs_too_much(machine):
     assert "oom_kill/test in m1_greedy.py::test_greedy" in job.log
 
 
+@V1_IS_EXTRA
 def test_an_earlier_test_kept_its_memory(machine):
     report = machine.run(f"{PYTEST} m2_leak.py").kept_as("m2")
     assert report.verdicts == [("oom_kill", "leak", "test_victim")]
@@ -29,6 +32,7 @@ def test_an_earlier_test_kept_its_memory(machine):
     assert sum(report.finding["shares"].values()) == approx(LIMIT_MIB * MIB, rel=0.001)
 
 
+@V1_IS_EXTRA
 def test_the_limit_is_on_an_ancestor_and_root_reads_the_kernel_log(machine):
     machine.sh(f"systemctl set-property --runtime limited.slice MemoryMax={LIMIT_MIB}M")
     options = {"limit": None, "user": "root", "unit": "--slice=limited.slice -p OOMPolicy=continue"}
@@ -38,6 +42,7 @@ def test_the_limit_is_on_an_ancestor_and_root_reads_the_kernel_log(machine):
     assert "the limit is on cgroup /limited.slice" in report.finding["evidence"]
 
 
+@pytest.mark.extra
 def test_workers_that_fit_alone(v2):
     command = f"env SCENARIO_ROOM_MIB=260 {PYTEST} m7_workers.py -n 2 --max-worker-restart=0"
     report = v2.run(command, limit=384).kept_as("m7")
@@ -50,6 +55,7 @@ def test_a_child_is_killed_and_systemd_stops_the_unit(v2):
     assert any("OOMPolicy" in line for line in report.finding["evidence"])
 
 
+@pytest.mark.extra
 def test_the_whole_machine_runs_out(v2):
     report = v2.run(f"env SCENARIO_ROOM_MIB=850 {PYTEST} m2_leak.py -k 'leaker or victim'", limit=None).kept_as("host")
     assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
@@ -94,7 +100,7 @@ def test_a_neighbour_fills_the_shared_limit(v2):
     assert job.kept_as("m8").verdicts == [("oom_kill", "neighbour", "test_victim")]
 
 
-@pytest.mark.parametrize("user", ["ci", "root"])
+@pytest.mark.parametrize("user", ["ci", extra("root")])
 def test_a_stray_kill_while_another_cgroup_has_an_oom(v2, user):
     job = v2.start(f"{PYTEST} f1_stray_kill.py", user=user)
     pid = job.ready()
@@ -103,6 +109,7 @@ def test_a_stray_kill_while_another_cgroup_has_an_oom(v2, user):
     assert job.finish().kept_as(f"f1-{user}").verdicts == [("killed", "signal", "test_bystander")]
 
 
+@pytest.mark.extra
 def test_a_neighbour_in_the_same_cgroup_is_killed_during_a_plain_failure(v2):
     job = v2.start(f"{PYTEST} f1_stray_kill.py")
     pid = job.ready()
@@ -119,6 +126,7 @@ def test_an_oom_kill_on_purpose(v2):
     assert [(each["kind"], each["severity"]) for each in report["findings"]] == [("oom_kill", "warning")]
 
 
+@pytest.mark.extra
 def test_page_cache_at_the_limit(machine):
     job = machine.run(f"env SCENARIO_ROOM_MIB=100 {PYTEST} f5_page_cache.py", limit=128)
     report = job.kept_as("f5")

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from pytest import approx
 
-from rigs import MIB
+from rigs import MIB, extra
 from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST
 from rigs.planted import KERNEL_CAUSES
 from rigs.planted_runs import first_that_is_decided, under_a_cgroup_limit
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 SMALL_SHM = "-p TemporaryFileSystem=/dev/shm:size=40M,mode=1777"
 
 
-@pytest.mark.parametrize(("starter", "within"), [("thread", CONTAINER), ("child", "")], ids=["thread", "child"])
+@pytest.mark.parametrize(("starter", "within"), [("thread", CONTAINER), extra("child", "")], ids=["thread", "child"])
 def test_background_work(v2, starter, within):  # M5
     command = f"{PYTEST} m5_background.py -k 'starts_{starter} or bystander or victim'"
     job = v2.run(command, within=within)
@@ -29,12 +29,14 @@ def test_background_work(v2, starter, within):  # M5
     assert report.contributors == [f"test_starts_{starter}"]
 
 
+@pytest.mark.extra
 def test_a_report_plugin(v2):  # M6
     report = v2.run(f"{PYTEST} m6_report_plugin.py").report
     assert report.verdicts == [("oom_kill", "harness", "test_victim")]
     assert report.contributors[0].startswith("test reports kept by")
 
 
+@pytest.mark.extra
 def test_mapped_files_and_what_malloc_keeps_are_not_blamed(v2):  # F9
     report = v2.run(f"{PYTEST} f9_not_use.py").kept_as("f9")
     assert report.verdicts == [("oom_kill", "test", "test_greedy")]
@@ -42,6 +44,7 @@ def test_mapped_files_and_what_malloc_keeps_are_not_blamed(v2):  # F9
     assert "neighbour" not in report.finding["shares"]  # its growth pushes the file out, so its total stands still
 
 
+@pytest.mark.extra
 def test_files_on_tmpfs_are_memory(v2):
     source = "import props\ndef test_leaker(): open('/dev/shm/kept', 'wb').writelines([bytes(1 << 20)] * 150)\n"
     v2.write("/opt/scenarios/tmpfs.py", source + "def test_victim(): props.grow(0.5)\n")
@@ -50,6 +53,7 @@ def test_files_on_tmpfs_are_memory(v2):
     assert (report.verdicts, report.contributors[0]) == ([("oom_kill", "leak", "test_victim")], "test_leaker")
 
 
+@pytest.mark.extra
 def test_a_short_spike_near_the_limit(v2):
     report = v2.run(f"env SCENARIO_ROOM_MIB=255 {PYTEST} m2_leak.py -k 'spike or little'").kept_as("near")
     assert [(each["kind"], each["cause"], each["severity"]) for each in report["findings"]] == [
@@ -76,7 +80,7 @@ def test_temporary_files_fill_the_disk_that_the_marks_are_on(v2, cause):  # L2
     ("tests", "victim", "contributor"),
     [
         ("not maps", "test_writes", "test_leaker"),
-        ("not writes", "test_maps", "test_leaker"),
+        extra("not writes", "test_maps", "test_leaker"),
     ],
 )
 def test_shared_memory_fills(v2, tests, victim, contributor):  # L3
@@ -85,6 +89,7 @@ def test_shared_memory_fills(v2, tests, victim, contributor):  # L3
     assert sum(report.finding["shares"].values()) == approx(40 * MIB, rel=0.02)
 
 
+@pytest.mark.extra
 def test_leaked_threads_reach_the_users_limit(v2):
     report = v2.run(f"prlimit --nproc=100 {PYTEST} l4_threads.py").report
     assert (report.verdicts, report.contributors) == ([("exhausted", "pids", "test_victim[0]")], ["test_leaker"])
@@ -100,7 +105,7 @@ def stopped_when_ready(machine, command, quota=None):
     return job.finish()
 
 
-@pytest.mark.parametrize("tests", ["oversubscribed", "each_is_slow"])
+@pytest.mark.parametrize("tests", ["oversubscribed", extra("each_is_slow")])
 def test_far_more_threads_than_the_quota(v2, tests):  # T7
     job = stopped_when_ready(v2, f"{PYTEST} t7_threads.py -k {tests}", "80%")
     report = job.kept_as("t7-oversubscribed") if tests == "oversubscribed" else job.report
@@ -150,6 +155,7 @@ def oomd(v2):
 
 
 @pytest.mark.usefixtures("oomd", "daemon")
+@pytest.mark.extra
 def test_systemd_oomd(v2):
     unit = "-p ManagedOOMMemoryPressure=kill -p ManagedOOMMemoryPressureLimit=4%"
     job = v2.run(f"{PYTEST} t8_thrash.py", unit=unit, daemon=True)

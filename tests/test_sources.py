@@ -4,17 +4,21 @@ import contextlib
 import json
 import os
 import random
+import subprocess
+from unittest import mock
 
 import pytest
 
 from civitals.monitor.model.readings import CgroupReading, CpuQuota
-from civitals.monitor.sources import Unavailable, mark_files, system_journal
+from civitals.monitor.sources import Unavailable, mark_files, process_tree, system_journal
 from civitals.monitor.sources.allowance import Allowance
 from civitals.monitor.sources.cgroups import CgroupSource, Membership, parse_membership
 from civitals.monitor.sources.host import HostSource
 from civitals.monitor.sources.kernel_log import KernelLog, KillParser, parse_xid
 from civitals.monitor.sources.mark_files import MarkFiles
-from civitals.monitor.sources.process import Stat
+from civitals.monitor.sources.process import Stat, read_environment, read_stat
+from civitals.monitor.sources.process_tree import ProcessTree
+from rigs import wait_for
 
 
 def tree(root, files):
@@ -231,3 +235,16 @@ def test_a_kill_in_the_journal(unit, message, pid, cgroup):
 )
 def test_no_kill_in_the_journal(line):
     assert system_journal.parse(line) is None
+
+
+def test_an_orphan_whose_parent_ended_as_it_was_read_is_looked_at_again():
+    tree = ProcessTree("job", os.geteuid(), read_environments=True)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"CIVITALS_JOB_ID": "job"}) as child:
+        wait_for(lambda: read_environment(child.pid))
+        tree.expect_orphans_of(child.pid, "step")  # so this process stands for init
+        with mock.patch.object(process_tree, "_SECONDS_TO_SETTLE", 600):
+            tree.admit([(child.pid, read_stat(child.pid)._replace(parent=1 << 30))])
+        at_first = child.pid in tree
+        tree.admit([])
+        assert (at_first, child.pid in tree) == (False, True)
+        tree.close()

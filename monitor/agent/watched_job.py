@@ -83,8 +83,7 @@ class WatchedJob:
         return self.job.steps[step].started.run_pid == run_pid and run_pid in self.tree
 
     def admit(self, arrivals: list[tuple[int, Stat]]) -> None:
-        if arrivals:
-            self.health.read("processes", lambda: self.tree.admit(arrivals))
+        self.health.read("processes", lambda: self.tree.admit(arrivals))
 
     def observe(self, thorough: bool) -> bool:
         """The first half of a tick; says whether a process ended or an OOM counter moved."""

@@ -14,6 +14,7 @@ from civitals.monitor.sources.process import Stat, WatchedProcess, has_in_enviro
 from civitals.monitor.sources.threads import FaultCounters, count_runnable
 
 MAX_PROCESSES = 1000  # each holds up to four descriptors
+_MAX_UNDECIDED, _SECONDS_TO_SETTLE = 50, 1.0
 _SHARING_CPU_SHARE = 0.005
 _COUNTING_CPU_SHARE = 0.002
 _RECOUNTING_CPU_SHARE = 0.02  # when threads have come or gone, and the last count says nothing
@@ -71,6 +72,7 @@ class ProcessTree:
         self._job_entry = f"CIVITALS_JOB_ID={job_id}".encode() if read_environments else None
         self._members: dict[int, _Member] = {}
         self._adopters: set[int] = set()
+        self._undecided: list[int] = []
         self._first_tick = 0
         self._first_step = ""
         self._changes = Changes()
@@ -101,13 +103,23 @@ class ProcessTree:
             self.add(pid, parent, step, entry)
 
     def admit(self, arrivals: list[tuple[int, Stat]]) -> None:
-        for pid, stat in arrivals:
+        again = [(pid, stat) for pid in self._undecided if (stat := read_stat(pid))]
+        self._undecided = []
+        for pid, stat in (*again, *arrivals):
             if pid in self._members or stat.start_tick < self._first_tick:
                 continue
             if stat.parent in self._members:
                 self.add(pid, stat.parent, self._members[stat.parent].step)
             elif stat.parent in self._adopters and self._claims_to_be_ours(pid):
                 self.add(pid, None, self._first_step)
+            elif self._job_entry and len(self._undecided) < _MAX_UNDECIDED and self._may_yet_be_ours(stat):
+                self._undecided.append(pid)
+
+    def _may_yet_be_ours(self, stat: Stat) -> bool:
+        """Its parent may have ended as we looked, and an environment reads as empty during `exec`."""
+        unsettled = stat.parent in self._adopters or stat.parent in self._undecided
+        unsettled = unsettled or not os.path.exists(f"/proc/{stat.parent}")
+        return unsettled and time.monotonic() - stat.started < _SECONDS_TO_SETTLE
 
     def _claims_to_be_ours(self, pid: int) -> bool:
         """Anyone can put the job's id in an environment."""
