@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench dashboards lock
 
 demo: $(VENV)/installed-runtime
 	$(BIN)/civitals demo
@@ -20,6 +20,7 @@ lint: $(INSTALLED)
 	ln -sfn $(CURDIR)/monitor $(VENV)/layout/civitals/monitor
 	ln -sfn $(CURDIR)/exporters $(VENV)/layout/civitals/exporters
 	cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml civitals
+	cd deploy/grafana/source && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/$(VENV)/mypy .
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/probe_cost.py
@@ -27,6 +28,9 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/agent_cost.py
 	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py
 	$(BIN)/python tests/benchmarks/gpu_accuracy.py
+
+dashboards: $(INSTALLED)
+	$(BIN)/python deploy/grafana/source/generate.py
 
 lock:
 	uv pip compile --universal --python-version 3.10 --no-header --no-annotate --extra dev pyproject.toml -o requirements.lock

@@ -12,6 +12,11 @@ from civitals.monitor.model.status import AgentStatus, JobGauges
 
 MAX_SERIES = 2000
 MAX_LABEL_CHARACTERS = 300
+LABEL_NAMES = {
+    *("repository", "job_name", "runner", "slot", "status", "outcome", "worker", "test", "phase", "location"),
+    *("kind", "cause", "severity", "victim", "contributor", "job_id", "run_url"),
+    *("resource", "uuid", "model", "allocator", "source"),
+}
 _HELP = {
     "findings_total": "Findings of the jobs that have ended.",
     "finding_timestamp_seconds": "When each of the latest findings happened, with its victim and first contributor.",
@@ -19,6 +24,7 @@ _HELP = {
     "test_stalled_seconds": "How long a stuck test has been in its phase, with why and where.",
     "job_stalled_seconds": "How long the job's longest stall has lasted; 0 if it has none.",
     "test_peak_memory_bytes": "Peak memory of a job's top tests, children included.",
+    "test_memory_growth_bytes": "The most that a job's top tests held beyond the level at their start.",
     "test_retained_memory_bytes": "Memory that a job's top tests left behind after teardown.",
     "test_duration_seconds": "Duration of a job's slowest tests.",
     "test_gpu_peak_bytes": "Peak GPU memory of a job's top tests.",
@@ -60,6 +66,9 @@ _HELP = {
     "agent_tick_lag_seconds": "The most that a tick was late in the last 75 seconds.",
     "agent_dropped_marks_total": "Marks that were malformed or too long, and files removed from the spool.",
     "agent_damaged_recordings": "Recordings that have been set aside.",
+    "agent_push_queue_bytes": "Remote-write requests that wait to be sent.",
+    "agent_push_failures_total": "Attempts at remote write that failed.",
+    "agent_push_dropped_total": "Remote-write requests that were refused for good, or that the queue had no room for.",
     "agent_faults_total": "Internal errors that the agent survived.",
 }
 
@@ -73,20 +82,25 @@ class StatusCollector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
-        seen: set[tuple[str, ...]] = set()
-        for name, labels, value in _series(self._status()):
-            labels = {key: shorten(text, MAX_LABEL_CHARACTERS) for key, text in labels.items()}
-            identity = (name, *labels.values())
-            if value is None or identity in seen:  # an unknown figure has no series
-                continue
-            if len(seen) == MAX_SERIES:
-                break
-            seen.add(identity)
+        for name, labels, value in series_of(self._status()):
             if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
-                families[name] = Metric(f"civitals_{name.removesuffix('_total')}", _HELP[name], kind)
-            families[name].add_sample(f"civitals_{name}", labels, value)
+                families[name] = Metric(name.removesuffix("_total"), _HELP[name.removeprefix("civitals_")], kind)
+            families[name].add_sample(name, labels, value)
         return families.values()
+
+
+def series_of(status: AgentStatus, most: int = MAX_SERIES) -> Iterator[tuple[str, _Labels, float]]:
+    seen: set[tuple[str, ...]] = set()
+    for name, labels, value in _series(status):
+        labels = {key: shorten(text, MAX_LABEL_CHARACTERS) for key, text in labels.items()}
+        identity = (name, *labels.values())
+        if value is None or identity in seen:  # an unknown figure has no series
+            continue
+        if len(seen) == most:
+            break
+        seen.add(identity)
+        yield f"civitals_{name}", labels, value
 
 
 def _job_labels(identity: Identity) -> _Labels:
@@ -115,6 +129,10 @@ def _series(status: AgentStatus) -> Iterator[_Series]:
     yield "agent_dropped_marks_total", {}, status.dropped_marks
     yield "agent_faults_total", {}, status.faults
     yield "agent_damaged_recordings", {}, status.damaged_recordings
+    if push := status.push:
+        yield "agent_push_queue_bytes", {}, push.queued_bytes
+        yield "agent_push_failures_total", {}, push.failures
+        yield "agent_push_dropped_total", {}, push.dropped
     # In turns, so that if the series run out, each job loses only its last and least.
     jobs = [(each for each in _job_series(job) if each[2] is not None) for job in status.jobs]
     yield from filter(None, chain.from_iterable(zip_longest(*jobs)))

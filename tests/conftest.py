@@ -8,7 +8,14 @@ from rigs.machine import Machine
 from rigs.product import Product
 
 # These start first. The first two each build a rig, side by side.
-LONGEST = ("test_guest", "test_gpu_verdicts", "test_guest_installed", "test_guest_limits", "test_gpu_figures")
+LONGEST = (
+    "test_guest",
+    "test_gpu_verdicts",
+    "test_guest_installed",
+    "test_guest_limits",
+    "test_gpu_figures",
+    "test_dashboards",
+)
 
 
 def pytest_addoption(parser):

@@ -4,20 +4,20 @@ import os
 import re
 import socket
 import ssl
-import subprocess
 import urllib.error
 import urllib.request
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 
 from civitals.exporters import metrics_server
 from civitals.monitor.cli.arguments import address
-from civitals.monitor.cli.config import Config, load
-from rigs import REPOSITORY, program
+from civitals.monitor.cli.config import Config, RemoteWrite, load
+from rigs import REPOSITORY
+from rigs.receiver import certificate
 
 SHIPPED = REPOSITORY / "deploy/civitals.toml"
+PUSH = 'remote_write_url = "http://127.0.0.1:1"\n'
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,10 @@ def test_flags_over_the_environment_over_the_file(civitals, monkeypatch):
 
 def test_the_shipped_file_has_every_key_and_shows_the_true_defaults(civitals):
     text = re.sub(r"^#(?=\w)", "", SHIPPED.read_text(), flags=re.MULTILINE)
-    assert set(re.findall(r"^(\w+) =", text, re.MULTILINE)) == {each.name for each in fields(Config)}
-    without_examples = re.sub(r"^tls_.*", "", text, flags=re.MULTILINE)
+    keys = {each.name for each in fields(Config)} | {f"remote_write_{each.name}" for each in fields(RemoteWrite)}
+    no_keys_for_a_file = {"remote_write", "remote_write_bearer_token", "remote_write_password"}
+    assert set(re.findall(r"^(\w+) =", text, re.MULTILINE)) == keys - no_keys_for_a_file
+    without_examples = re.sub(r"^(tls_|remote_write_(?!interval)).*", "", text, flags=re.MULTILINE)
     assert load(civitals.write("a.toml", without_examples), None) == load(SHIPPED, None)
 
 
@@ -59,6 +61,15 @@ def test_a_file_as_windows_saves_it(tmp_path):
         ('tls_key_file = "key"', "need a tls_cert_file"),
         ('tls_cert_file = "gone"', "gone for TLS: No such file or directory"),
         ('tls_cert_file = "a.toml"', "they must be PEM"),
+        ('remote_write_url = "prometheus:9090"', "remote_write_url: it is not a URL such as"),
+        ('remote_write_url = "https://me:pw@127.0.0.1"', "put the credentials in remote_write_username"),
+        ('remote_write_labels = "test=a"', "the series have a label called test of their own"),
+        ('remote_write_labels = "a b"', "'a b' is not NAME=VALUE"),
+        ('remote_write_interval = "5m"', "is not between 0.1s and 1m"),
+        (PUSH + 'remote_write_bearer_token_file = "gone"', "gone: No such file or directory"),
+        (PUSH + 'remote_write_password = "a"', "needs a remote_write_username"),
+        (PUSH + 'remote_write_username = "a"\nremote_write_bearer_token = "b"', "not both"),
+        (PUSH + 'remote_write_ca_file = "a.toml"', "need an https:// URL"),
         pytest.param("#" * (2 << 20), "it is over 1 MiB", id="huge"),
     ],
 )
@@ -71,14 +82,6 @@ def test_a_mistake_is_named(civitals, text, complaint):
 def get(url, context=None):
     handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
     return urllib.request.build_opener(*handlers).open(url, timeout=60).read().decode()
-
-
-def certificate(folder, name):
-    files = Path(folder, f"{name}.crt"), Path(folder, f"{name}.key")
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
-    command = [program("openssl"), *request.split(), "-subj", f"/CN={name}", "-out", files[0], "-keyout", files[1]]
-    subprocess.run(command, check=True, capture_output=True)
-    return files
 
 
 def test_tls_with_client_certificates(civitals):

@@ -39,7 +39,7 @@ def running(daemon, number=1):
 
 def test_prometheus_says_which_test_ran_out_of_memory_and_who_held_it(civitals):
     daemon = civitals.daemon()
-    prometheus = Prometheus(civitals, daemon.address)
+    prometheus = Prometheus(civitals, here=daemon.address)
     assert civitals.scenario("m2_leak.py", env=GITHUB | {"SCENARIO_RLIMIT": "RLIMIT_AS"}).code == 1
     ((labels, _),) = prometheus.wait_for('civitals_finding_timestamp_seconds{kind=~"oom_kill|alloc_failure"}')
     assert (

@@ -10,8 +10,10 @@ from rigs import MIB
 from rigs.records import Script
 
 
-def scrape(board, now):
-    status = AgentStatus(None, None, [], board.jobs(now), board.findings(now), board.finding_counts, {}, 0, 0, 0)
+def scrape(board, now, jobs=None):
+    status = AgentStatus(
+        None, None, [], jobs or board.jobs(now), board.findings(now), board.finding_counts, {}, 0, 0, 0
+    )
     return [sample for family in StatusCollector(lambda: status).collect() for sample in family.samples]
 
 
@@ -42,7 +44,7 @@ def test_jobs_on_many_gpus_lose_their_lesser_tests_first():
     jobs = board.jobs(2.0)
     for job in jobs:
         job.pools = [PoolGauges(f"GPU-{device}", "torch", 1, 1, 1, 1) for device in range(14)]
-    names = Counter(sample.name for sample in scrape(board, 2.0))
+    names = Counter(sample.name for sample in scrape(board, 2.0, jobs))
     assert (names.total(), names["civitals_allocator_ooms_total"]) == (2000, 25 * 14)
     assert 25 <= names["civitals_test_retained_memory_bytes"] < 25 * 5
 

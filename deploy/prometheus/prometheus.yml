@@ -1,6 +1,9 @@
-# The least that a Prometheus needs to scrape civitals. List each runner's agent under `targets`;
-# an agent on another machine has to be started with `--listen 0.0.0.0:10946`.
+# Whole as it is. For an existing Prometheus, add these two entries to its own lists, and copy rules.yml beside it.
+rule_files:
+  - rules.yml
+
 scrape_configs:
+  # The rules and dashboards expect this job name. An agent on another machine needs listen = "0.0.0.0:10946".
   - job_name: civitals
     scrape_interval: 15s
     static_configs:

@@ -1,7 +1,6 @@
 """The sampling loop, and the jobs that it serves."""
 
 import contextlib
-import copy
 import itertools
 import logging
 import os
@@ -112,7 +111,7 @@ class Agent:
         for watched in self._jobs.values():
             try:
                 watched.record(machine, thorough, ending)
-                self._board.note_memory(watched.job)
+                self._board.follow(watched.job)
                 if thorough:
                     self._follow_up(watched)
             except Exception:
@@ -194,10 +193,14 @@ class Agent:
             return Targets([*map(stack_target, stuck_processes(watched.job, watched.job.steps[step], record.t))])
 
     def report(self, job_id: str, step: str) -> Report:
+        """Of a step that is being stopped."""
         with self._lock:
             watched = self._open(job_id, step)
             self._tick(thorough=True, ending=step)
-            return diagnose(watched.job, watched.job.steps[step])
+            report = diagnose(watched.job, watched.job.steps[step])
+            if self._policy.daemon_boot is None and watched.job.steps[step] is watched.job.first_step:
+                self._board.announce(watched.job, report, time.monotonic())  # we may be killed before the job ends
+            return report
 
     def abandon(self, job_id: str, step: str) -> None:
         """Its `run` has gone without a word. Returns when the command has gone too."""
@@ -272,7 +275,7 @@ class Agent:
                 host=self._machine.last_host,
                 recent_peak_host_memory=self._machine.host_peak.value(now),
                 gpus=self._machine.gpus.gauges(watched.job for watched in jobs),
-                jobs=copy.deepcopy(self._board.jobs(now)),
+                jobs=self._board.jobs(now),
                 findings=self._board.findings(now),
                 finding_counts=dict(self._board.finding_counts),
                 sources=sources,

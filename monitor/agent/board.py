@@ -1,16 +1,18 @@
 """What an agent shows of its jobs, bounded however many tests and jobs go by."""
 
+import copy
 import heapq
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from itertools import count
+from operator import itemgetter
 
 from civitals.monitor.diagnosis.gpu_results import GpuResults
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.diagnosis.results import result_of
 from civitals.monitor.model.records import Identity
-from civitals.monitor.model.report import CAUSES, AttemptResult, Report
+from civitals.monitor.model.report import CAUSES, AttemptResult, Finding, Report
 from civitals.monitor.model.status import DatedFinding, JobGauges, PoolGauges, Published, RunningTest
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.worker import Worker
@@ -24,6 +26,7 @@ MAX_RUNNING_TESTS = 16
 TOP_TESTS = 5
 RANKED_FIGURES: dict[str, Callable[[AttemptResult], float | None]] = {
     "peak_memory_bytes": lambda test: test.peak_memory_bytes,
+    "memory_growth_bytes": lambda test: test.memory_growth_bytes,
     "retained_memory_bytes": lambda test: test.retained_memory_bytes,
     "duration_seconds": lambda test: test.duration_seconds,
     "gpu_peak_bytes": lambda test: test.gpu_peak_bytes,
@@ -53,13 +56,13 @@ class _Entry:
         self.job: Job | None = job  # let go of when it ends
         self.ended_at: float | None = None
         self.peak = RollingPeak()
-        self.gauges = JobGauges(job.started.identity, slot, "running", top_tests={key: {} for key in RANKED_FIGURES})
+        self.gauges = JobGauges(job.started.identity, slot, "running")
         self._ranked: dict[Worker, int] = {}
 
     def refresh(self, now: float) -> None:
         job, gauges = self.job, self.gauges
         if job and job.first_step:
-            self._rank_new_attempts(job)
+            self.rank_new_attempts(job)
             running = ((worker, worker.activity_at(now)) for worker in job.workers if _is_alive(worker))
             gauges.running = [
                 RunningTest(worker.name, activity.span.name, activity.phase, max(0.0, now - activity.since))
@@ -76,21 +79,29 @@ class _Entry:
             gauges.memory_pressure_seconds = min((each for each in stalls if each is not None), default=None)
         gauges.recent_peak_memory = self.peak.value(now)
 
-    def _rank_new_attempts(self, job: Job) -> None:
-        tops = self.gauges.top_tests
+    def rank_new_attempts(self, job: Job) -> None:
         for worker in job.workers:
-            settled = len(worker.attempts) if self.ended_at else worker.settled
-            gpus = GpuResults(job.gpus, worker)
-            for attempt in worker.attempts[self._ranked.get(worker, 0) : settled]:
-                result = result_of(worker, attempt, job.now, gpus)
-                self.gauges.outcomes[result.outcome] = self.gauges.outcomes.get(result.outcome, 0) + 1
-                self.peak.add(attempt.start + result.duration_seconds, result.peak_memory_bytes)
-                for figure, top in tops.items():
-                    if (value := RANKED_FIGURES[figure](result)) and value > top.get(result.id, 0):
-                        top[result.id] = value
-            self._ranked[worker] = settled
-        for figure, top in tops.items():
-            tops[figure] = dict(heapq.nlargest(TOP_TESTS, top.items(), key=lambda item: item[1]))
+            settled, ranked = len(worker.attempts) if self.ended_at else worker.settled, self._ranked.get(worker, 0)
+            if settled > ranked:
+                gpus = GpuResults(job.gpus, worker)
+                self._rank(
+                    [(each.start, result_of(worker, each, job.now, gpus)) for each in worker.attempts[ranked:settled]]
+                )
+                self._ranked[worker] = settled
+
+    def _rank(self, results: list[tuple[float, AttemptResult]]) -> None:
+        """What a scrape may still be reading is replaced, not changed."""
+        outcomes, tops = Counter(self.gauges.outcomes), {}
+        for start, result in results:
+            outcomes[result.outcome] += 1
+            self.peak.add(start + result.duration_seconds, result.peak_memory_bytes)
+        for figure, value_of in RANKED_FIGURES.items():
+            top = dict(self.gauges.top_tests.get(figure, {}))
+            for _, result in results:
+                if (value := value_of(result)) and value > top.get(result.id, 0):
+                    top[result.id] = value
+            tops[figure] = dict(heapq.nlargest(TOP_TESTS, top.items(), key=itemgetter(1)))
+        self.gauges.outcomes, self.gauges.top_tests = dict(outcomes), tops
 
     def finish(self, report: Report | None, now: float) -> None:
         self.ended_at = now
@@ -138,25 +149,33 @@ class Board:
         taken = {each.slot for each in others if _labels(each.identity) == _labels(identity)}
         return next(slot for slot in count() if slot not in taken)
 
-    def note_memory(self, job: Job) -> None:
+    def follow(self, job: Job) -> None:
+        """At each tick, so that no scrape has thousands of tests to catch up on."""
         entry, identity = self._entries[job.started.id], job.started.identity
         entry.peak.add(job.history.latest.t, job.memory)
+        entry.rank_new_attempts(job)
         if entry.gauges.identity != identity:
             entry.gauges.slot, entry.gauges.identity = self._free_slot(identity), identity
 
     def finish(self, job: Job, report: Report | None, now: float) -> bool:
         """False if an earlier daemon had got this far with the job."""
-        started = job.started
-        self._entries[started.id].finish(report, now)
-        if started.id in self._counted:
+        self._entries[job.started.id].finish(report, now)
+        if job.started.id in self._counted:
             return False
-        for finding in reversed(report.findings) if report else ():
-            self.finding_counts[finding.kind, finding.cause] += 1
-            dated = DatedFinding(finding, started.identity, started.id, started.unix_time + finding.at_seconds)
-            self._findings.append((now, dated))
         if report and report.findings:
-            self._counted.append(started.id)
+            self.announce(job, report, now)
+            self._counted.append(job.started.id)
         return True
+
+    def announce(self, job: Job, report: Report, now: float) -> None:
+        """Its findings, less those that have been announced ahead of its end."""
+        started = job.started
+        earlier = {_subject(each.finding) for _, each in self._findings if each.job_id == started.id}
+        for finding in reversed(report.findings):
+            if _subject(finding) not in earlier:
+                self.finding_counts[finding.kind, finding.cause] += 1
+                dated = DatedFinding(finding, started.identity, started.id, started.unix_time + finding.at_seconds)
+                self._findings.append((now, dated))
 
     def published(self) -> Published:
         epoch = time.time() - time.monotonic()
@@ -175,7 +194,7 @@ class Board:
         for entry in shown:
             entry.refresh(now)
             entry.gauges.stalls = stalls(entry.job, self._stall_seconds) if entry.job else []
-        return [entry.gauges for entry in shown]
+        return [copy.copy(entry.gauges) for entry in shown]
 
     def findings(self, now: float) -> list[DatedFinding]:
         return [finding for added_at, finding in self._findings if now - added_at < FINDING_SECONDS]
@@ -186,6 +205,10 @@ class Board:
         for ended_at, key in finished:
             if now - ended_at > FINISHED_JOB_SECONDS or len(self._entries) > MAX_JOBS:
                 del self._entries[key]
+
+
+def _subject(finding: Finding) -> tuple[str, str | None]:
+    return finding.kind, finding.victim
 
 
 def _labels(identity: Identity) -> tuple[str | None, ...]:

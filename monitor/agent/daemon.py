@@ -183,10 +183,10 @@ class Daemon(Agent):
                 state = self._board.published()
                 if self._claims:
                     self._claims.release(watched)
-            if report and is_new:
-                if report.findings:
-                    published.save(self.catalog.data_dir, state)
-                self._on_finish(report)
+            if report and is_new and report.findings:
+                published.save(self.catalog.data_dir, state)
+        if report and is_new:
+            self._on_finish(report)
 
     def _close(self, watched: WatchedJob, summary: JobSummary | None) -> None:
         super()._close(watched, summary)

@@ -51,6 +51,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     run.add_argument("--timeout", type=duration, metavar="34m", help="take stacks, end the command and exit 124")
     run.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
     run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
+    run.add_argument("--remote-write", metavar="URL", help="push metrics there, unless a daemon records the job")
     run.add_argument("--no-probe", action="store_true", help="leave PYTHONPATH alone, and go without test names")
     run.add_argument("--no-peak-reset", action="store_true", help="leave the peak that getrusage reports alone")
     run.add_argument("--no-read-output", action="store_true", help="let the command inherit stdout and stderr")
@@ -58,7 +59,8 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     agent = command("agent", "record jobs as a daemon and serve their metrics")
     agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"default: {DEFAULT_LISTEN}")
-    agent.add_argument("--config", type=Path, metavar="FILE", help="TOML; the environment and --listen override it")
+    agent.add_argument("--remote-write", metavar="URL", help="also push the metrics there")
+    agent.add_argument("--config", type=Path, metavar="FILE", help="TOML; the environment and flags override it")
 
     hook = command("hook", "tell the daemon that a CI job has started or ended; always exits 0")
     hook.add_argument("event", choices=("started", "completed"), help="`completed` prints the job's verdict")

@@ -1,14 +1,18 @@
-"""The daemon's settings: flags over the environment over the file."""
+"""The daemon's settings, and remote write's: flags over the environment over the file."""
 
 import argparse
+import contextlib
 import os
+import re
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from civitals.exporters.prometheus import LABEL_NAMES
 from civitals.monitor import settings
 from civitals.monitor.cli.arguments import DEFAULT_LISTEN, Address, address
 from civitals.monitor.diagnosis.live import STALL_SECONDS
@@ -21,6 +25,25 @@ else:
     import tomli as tomllib
 
 _MAX_FILE_BYTES = 1 << 20
+_PUSH = "remote_write_"
+
+
+@dataclass(frozen=True)
+class RemoteWrite:
+    """Each key is one of these after `remote_write_`."""
+
+    url: str | None = None
+    interval: float = 15.0
+    labels: tuple[tuple[str, str], ...] = ()
+    tenant: str | None = None
+    bearer_token: str | None = field(default=None, repr=False)
+    bearer_token_file: Path | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,7 @@ class Config:
     tls_cert_file: Path | None = None
     tls_key_file: Path | None = None
     tls_client_ca_file: Path | None = None
+    remote_write: RemoteWrite = RemoteWrite()
 
 
 def _switch(text: str) -> bool:
@@ -64,6 +88,35 @@ def _with_unit(parse: Callable[[str], float]) -> Callable[[str], float]:
     return checked
 
 
+def _url(text: str) -> str:
+    """The errors leave it out, since it may hold a secret."""
+    parts = urlsplit(text := text.strip())
+    if "@" in parts.netloc:
+        raise ValueError("put the credentials in remote_write_username and remote_write_password, not in the URL")
+    with contextlib.suppress(ValueError):  # of a bad port
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and re.fullmatch("[!-~]+", text):
+            return parts.geturl()
+    raise ValueError("it is not a URL such as https://prometheus.example:9090/api/v1/write")
+
+
+def _labels(text: str) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for pair in filter(str.strip, text.split(",")):
+        name, _, value = map(str.strip, pair.partition("="))
+        if not (re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", name) and value.isprintable() and value):
+            raise ValueError(f"{pair[:100]!r} is not NAME=VALUE, as in pool=gpu,site=east")
+        if name in LABEL_NAMES:
+            raise ValueError(f"the series have a label called {name} of their own")
+        pairs.append((name, value))
+    return tuple(pairs)
+
+
+def _interval(text: str) -> float:
+    if not 0.1 <= (seconds := parse_duration(text)) <= 60:
+        raise ValueError(f"{text!r} is not between 0.1s and 1m, beyond which peaks would go unseen")
+    return seconds
+
+
 _KEYS: dict[str, Callable[[str], Any]] = {
     "listen": address,
     "data_dir": _path,
@@ -78,19 +131,42 @@ _KEYS: dict[str, Callable[[str], Any]] = {
     "tls_cert_file": _path,
     "tls_key_file": _path,
     "tls_client_ca_file": _path,
+    "remote_write_url": _url,
+    "remote_write_interval": _interval,
+    "remote_write_labels": _labels,
+    "remote_write_tenant": str.strip,
+    "remote_write_bearer_token": str.strip,
+    "remote_write_bearer_token_file": _path,
+    "remote_write_username": str,
+    "remote_write_password": str,
+    "remote_write_password_file": _path,
+    "remote_write_ca_file": _path,
+    "remote_write_cert_file": _path,
+    "remote_write_key_file": _path,
 }
 
 
-def load(file: Path | None, listen: Address | None) -> Config:
-    values = _read(file) if file else {}
-    for key in _KEYS:
-        if text := os.environ.get(variable := f"CIVITALS_{key.upper()}"):
-            values[key] = _parse(key, text, variable, Path.cwd)
+def load(file: Path | None, listen: Address | None, remote_write_url: str | None = None) -> Config:
+    values = (_read(file) if file else {}) | _from_the_environment(key for key in _KEYS if not key.startswith(_PUSH))
     if settings.is_set("CIVITALS_NO_DISCOVERY"):
         values["discovery"] = False
     if listen:
         values["listen"] = listen
-    return Config(values.pop("data_dir", None) or settings.data_dir(), **values)
+    pushing = {key: values.pop(key) for key in list(values) if key.startswith(_PUSH)}
+    data_dir = values.pop("data_dir", None) or settings.data_dir()
+    return Config(data_dir, **values, remote_write=load_remote_write(remote_write_url, pushing))
+
+
+def load_remote_write(url: str | None, from_file: dict[str, Any]) -> RemoteWrite:
+    values = from_file | _from_the_environment(key for key in _KEYS if key.startswith(_PUSH))
+    if url is not None:
+        values["remote_write_url"] = _parse("remote_write_url", url, "--remote-write", Path.cwd)
+    return RemoteWrite(**{key.removeprefix(_PUSH): value for key, value in values.items()})
+
+
+def _from_the_environment(keys: Iterable[str]) -> dict[str, Any]:
+    given = ((key, f"CIVITALS_{key.upper()}") for key in keys)
+    return {key: _parse(key, text, name, Path.cwd) for key, name in given if (text := os.environ.get(name))}
 
 
 def _read(file: Path) -> dict[str, Any]:

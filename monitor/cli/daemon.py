@@ -9,10 +9,12 @@ import resource
 import signal
 import socket
 import time
+from collections.abc import Callable
 from datetime import datetime, timezone
 from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from msgspec.structs import replace
 
 from civitals.exporters import terminal
 from civitals.exporters.text import plain
@@ -24,10 +26,13 @@ from civitals.monitor.agent.policy import Policy
 from civitals.monitor.agent.server import Server
 from civitals.monitor.cli import config as configuration
 from civitals.monitor.cli.config import Config
-from civitals.monitor.cli.metrics_port import serve_metrics, tls_context
+from civitals.monitor.cli.metrics_port import serve_metrics
+from civitals.monitor.cli.push import FLUSH_SECONDS, receiver_for, start_pushing
+from civitals.monitor.cli.tls import server_context
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.messages import Abilities
 from civitals.monitor.model.report import Report
+from civitals.monitor.model.status import AgentStatus
 from civitals.monitor.sources import privileges, py_spy
 from civitals.monitor.sources.exits import Exits
 from civitals.monitor.sources.process import boot_id
@@ -39,6 +44,7 @@ _MAX_MARKS_BYTES = 256 << 20  # of a job: some 250,000 tests, each of which take
 _CATCH_UP_SECONDS = 0.5
 _HOUSEKEEPING_SECONDS = 300
 _UNHEALTHY_SECONDS = 30.0
+_FLUSH_AFTER_A_JOB_SECONDS = 1.5
 
 
 def agent(arguments: argparse.Namespace) -> int:
@@ -48,10 +54,11 @@ def agent(arguments: argparse.Namespace) -> int:
         log.info("civitals: CIVITALS_DISABLE is set, so the agent does not start")
         return 0
     try:
-        config = configuration.load(arguments.config, arguments.listen)
-        tls = tls_context(config.tls_cert_file, config.tls_key_file, config.tls_client_ca_file)
+        config = configuration.load(arguments.config, arguments.listen, arguments.remote_write)
+        tls = server_context(config.tls_cert_file, config.tls_key_file, config.tls_client_ca_file)
+        receiver = receiver_for(config.remote_write)
     except UserError as error:
-        log.error("civitals: %s", plain(str(error)))
+        _warn(str(error))
         return os.EX_CONFIG  # systemd doesn't try again
     # Before any thread starts, so that all inherit it:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
@@ -62,10 +69,22 @@ def agent(arguments: argparse.Namespace) -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     locked = config.lock_memory and _lock_memory()
 
-    daemon = _make_daemon(config, exits)
-    url = serve_metrics(config.listen, daemon.status, lambda: _health_problem(daemon), tls)
+    pusher = None
+
+    def on_finish(report: Report) -> None:
+        _log_verdict(report)
+        if pusher:  # an ephemeral machine lasts only as long as its job's last hook
+            pusher.flush(_FLUSH_AFTER_A_JOB_SECONDS)
+
+    def status() -> AgentStatus:
+        return replace(daemon.status(), push=pusher.outbox.gauges() if pusher else None)
+
+    daemon = _make_daemon(config, exits, on_finish)
+    url = serve_metrics(config.listen, status, lambda: _health_problem(daemon), tls)
     path = _claim_socket(config.runtime_dir)
     daemon.start()
+    if receiver:
+        pusher = start_pushing(config.remote_write, receiver, daemon.status, _warn)
     try:
         Server(daemon, lambda: _abilities(daemon, config, url, locked)).listen(path)
     except OSError as error:
@@ -75,18 +94,20 @@ def agent(arguments: argparse.Namespace) -> int:
     _tell_systemd_we_are_ready()
     signal.sigwait(_STOP_SIGNALS)
     path.unlink(missing_ok=True)
+    if pusher:
+        pusher.flush(FLUSH_SECONDS, last=True)
     daemon.close()
     return 0
 
 
-def _make_daemon(config: Config, exits: Exits | None) -> Daemon:
+def _make_daemon(config: Config, exits: Exits | None, on_finish: Callable[[Report], None]) -> Daemon:
     policy = Policy(config.discovery, config.stall_after, _MAX_MARKS_BYTES, _CATCH_UP_SECONDS, boot_id())
     spool = config.spool_dir if config.discovery else None
     try:
         if spool and not spool.exists():
             spool.mkdir(parents=True)
             spool.chmod(0o1733)  # anyone may leave a file, and only we may list them
-        return Daemon(Catalog(config.data_dir), policy, _log_verdict, exits, spool, config.job_ends_after)
+        return Daemon(Catalog(config.data_dir), policy, on_finish, exits, spool, config.job_ends_after)
     except OSError as error:
         raise UserError(f"can't use {spool} as spool_dir: {error.strerror}") from error
 
@@ -165,6 +186,10 @@ def _tell_systemd_we_are_ready() -> None:
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
+
+
+def _warn(line: str) -> None:
+    log.warning("civitals: %s", plain(line))
 
 
 def _log_verdict(report: Report) -> None:

@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from civitals.exporters import json_report, terminal
@@ -62,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         voice = _Voice(output, arguments.json and arguments.json.absolute())
         observer = Observer(new_id(), voice.say, voice.show)
         environment = _begin_recording(arguments, observer, voice)
+        flush = _begin_pushing(arguments.remote_write, observer, voice)
         watch = supervisor.Supervisor(observer, arguments.timeout)
     except Exception as error:  # out of threads, descriptors or memory, say
         run_unwatched(command, error)
@@ -78,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     watch.close(exit_code)
     output.finish()
     observer.finish(ended_at, status, output.error_tail, quietly=not started)
+    flush(True)
     return exit_code
 
 
@@ -98,6 +101,23 @@ def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _
         except UserError as error:
             voice.say(f"{error}; running without metrics")
     return job_environment(link, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)
+
+
+def _begin_pushing(url: str | None, observer: Observer, voice: _Voice) -> Callable[[bool], None]:
+    """Returns what flushes the metrics, given whether it is for the last time."""
+    if url is None and not os.environ.get("CIVITALS_REMOTE_WRITE_URL"):
+        return lambda _: None
+    try:
+        from civitals.monitor.cli.push import push_from_run
+
+        if observer.link.status:
+            flush = observer.after_early_verdict = push_from_run(url, observer.link.status, voice.say)
+            return flush
+        if url is not None:
+            voice.say("the daemon, or an outer `run`, records this job, so --remote-write is left to it")
+    except Exception as error:
+        voice.say(f"{error}; running without remote write")
+    return lambda _: None
 
 
 def _spare_address_space() -> None:

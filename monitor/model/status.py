@@ -65,6 +65,12 @@ class Published(Struct):
     job_ids: list[str] = []  # the latest that were counted
 
 
+class PushGauges(Struct):
+    queued_bytes: int
+    failures: int
+    dropped: int  # requests
+
+
 class AgentStatus(Struct):
     host: HostReading | None
     recent_peak_host_memory: int | None
@@ -77,3 +83,4 @@ class AgentStatus(Struct):
     dropped_marks: int
     faults: int
     damaged_recordings: int | None = None
+    push: PushGauges | None = None

@@ -25,6 +25,7 @@ class Observer:
     def __init__(self, step: str, say: Callable[[str], None], show: Callable[[Report], None]) -> None:
         """`say` prints a line and `show` a verdict."""
         self.link = Link(step, self._hear)
+        self.after_early_verdict: Callable[[bool], None] = lambda _: None
         self._marks: MarksFolder | None = None
         self._say, self._show = say, show
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -94,6 +95,7 @@ class Observer:
     def give_early_verdict(self) -> None:
         """The job is still running, but its log is about to be closed."""
         self._do(lambda: (report := self.link.report()) and self._show(report))
+        self._do(lambda: self.after_early_verdict(False))
 
     def finish(self, ended_at: float, status: int, error_tail: bytes, quietly: bool) -> None:
         def conclude() -> None:

@@ -17,7 +17,9 @@ PACKAGES = (
     "systemd-sysv,systemd-oomd,earlyoom,e2fsprogs,udev,dbus,procps,util-linux,linux-image-cloud-amd64,"
     "python3,python3-pip,python3-venv"
 )
-LIBRARIES = "apscheduler msgspec platformdirs prometheus-client py-spy pytest pytest-forked pytest-xdist"
+LIBRARIES = (
+    "apscheduler cramjam msgspec platformdirs prometheus-client protobuf py-spy pytest pytest-forked pytest-xdist"
+)
 GUEST_PYTHON = "3.11"  # Debian 12's
 HOST_BYTECODE_FITS = sys.implementation.cache_tag == f"cpython-{GUEST_PYTHON.replace('.', '')}"
 SITE = f"usr/local/lib/python{GUEST_PYTHON}/dist-packages"

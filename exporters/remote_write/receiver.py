@@ -1,0 +1,55 @@
+"""One request to the receiving server, and what the specification makes of its answer."""
+
+import http.client
+import ssl
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from typing import NamedTuple
+
+_PATIENCE_SECONDS = 10
+_HEADERS = {
+    "Content-Encoding": "snappy",
+    "Content-Type": "application/x-protobuf",
+    "X-Prometheus-Remote-Write-Version": "0.1.0",
+    "User-Agent": "civitals",
+}
+
+
+class Failure(NamedTuple):
+    reason: str
+    retry: bool
+    retry_after: float = 0.0
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would repeat the request as a GET, with the credentials, wherever it is sent."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+class Receiver:
+    def __init__(self, url: str, headers: Callable[[], dict[str, str]], tls: ssl.SSLContext | None) -> None:
+        """`headers` is called for each request, since credentials rotate. It may raise OSError or ValueError."""
+        self._url, self._headers = url, headers
+        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=tls))
+
+    def send(self, body: bytes) -> Failure | None:
+        try:
+            request = urllib.request.Request(self._url, body, _HEADERS | self._headers())
+            try:
+                self._opener.open(request, timeout=_PATIENCE_SECONDS).close()
+            except urllib.error.HTTPError as refusal:
+                with refusal:
+                    return _failure_of(refusal)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = error.reason if isinstance(error, urllib.error.URLError) else error
+            return Failure(str(getattr(cause, "strerror", None) or cause)[:200] or "no answer", retry=True)
+        return None
+
+
+def _failure_of(refusal: urllib.error.HTTPError) -> Failure:
+    words, pause = refusal.read(200).decode(errors="replace").strip(), refusal.headers.get("Retry-After", "")
+    retry = refusal.code == 429 or refusal.code >= 500
+    return Failure(f"HTTP {refusal.code} {words}".strip(), retry, float(pause) if pause.isdecimal() else 0.0)

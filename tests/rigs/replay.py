@@ -1,0 +1,43 @@
+"""What the agent showed while a recording was being made."""
+
+import gzip
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from civitals.monitor.agent.board import Board, RollingPeak
+from civitals.monitor.diagnosis.report import diagnose
+from civitals.monitor.model import records
+from civitals.monitor.model.status import AgentStatus, GpuGauges
+from civitals.monitor.store.recording import read_records
+from civitals.monitor.timeline.job import Job
+from rigs import DATA
+
+
+def statuses(recording, **identity):
+    """One for each tick of the recording, and a last one after its job's end. Findings are dated now."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "it").write_bytes(gzip.decompress((DATA / f"recordings/{recording}.sqlite.gz").read_bytes()))
+        started, *rest = read_records(Path(folder, "it"))
+    job, board = Job(replace(started, identity=replace(started.identity, **identity))), Board()
+    host_peak, gpus, found = RollingPeak(), [], []
+
+    def status():
+        host, now = job.history.latest.host, job.now
+        host_peak.add(now, host and host.memory_total - host.memory_available)
+        devices = [GpuGauges(each, each.memory_used, 0, 0) for each in gpus]
+        findings = [replace(each, unix_time=time.time()) for each in board.findings(now)]
+        sources, counts = dict(job.sources), dict(board.finding_counts)
+        return AgentStatus(host, host_peak.value(now), devices, board.jobs(now), findings, counts, sources, 0, 0, 0)
+
+    board.add(job, job.now)
+    for record in rest:
+        job.apply(record)
+        if isinstance(record, records.Sample):
+            gpus = record.gpus or gpus
+            board.follow(job)
+            found.append(status())
+    board.finish(job, diagnose(job), job.now)
+    return [*found, status()]
