@@ -15,7 +15,7 @@ MAX_LABEL_CHARACTERS = 300
 LABEL_NAMES = {
     *("repository", "job_name", "runner", "slot", "status", "outcome", "worker", "test", "phase", "location"),
     *("kind", "cause", "severity", "victim", "contributor", "job_id", "run_url"),
-    *("resource", "uuid", "model", "allocator", "source"),
+    *("resource", "uuid", "model", "allocator", "source", "provisional"),
 }
 _HELP = {
     "findings_total": "Findings of the jobs that have ended.",
@@ -172,6 +172,8 @@ def _job_series(job: JobGauges) -> Iterator[_Series]:
         yield "allocator_reserved_bytes", of_pool, pool.reserved
         yield "allocator_retries_total", of_pool, pool.retries
         yield "allocator_ooms_total", of_pool, pool.ooms
+    if job.status == "running":  # its top tests keep changing, so a query over a fleet does well to leave them out
+        labels = labels | {"provisional": "true"}
     tops = ([(figure, *each) for each in top.items()] for figure, top in job.top_tests.items())
     for figure, name, value in filter(None, chain.from_iterable(zip_longest(*tops))):
         yield f"test_{figure}", labels | {"test": name}, value

@@ -70,12 +70,14 @@ def test_concurrent_jobs_with_the_same_labels_do_not_collide(civitals):
     assert {each.labels["slot"] for each in running(daemon, 3)} == {"0", "1", "2"}
     wait_for(lambda: [each.value > 140 * MIB for each in daemon.series("civitals_job_peak_memory_bytes")] == [True] * 3)
     assert daemon.promtool_complaints() == ""
+    wait_for(lambda: len(daemon.series("civitals_test_retained_memory_bytes", provisional="true")) == 3)
     assert [job["status"] for job in civitals.json("jobs")] == ["running"] * 3
     civitals.write("go", "")
     assert [civitals.finish(job).code for job in jobs] == [1] * 3
     assert len(daemon.series("civitals_job_status", status="failed")) == 3
     assert [each.value for each in daemon.series("civitals_job_tests_total", outcome="passed")] == [2] * 3
     assert daemon.series("civitals_test_running_seconds") == []
+    assert "provisional" not in daemon.text()
     assert [each.value for each in daemon.series("civitals_agent_faults_total")] == [0]
 
 

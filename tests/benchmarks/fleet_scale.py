@@ -25,7 +25,7 @@ from rigs.prometheus import VictoriaMetrics
 GOAL_SECONDS = 2.0
 INTERVAL, POINTS, POINTS_OF_A_JOB, WORKERS = 15, 1440, 80, 4
 LINGERS = {"job": 20, "finding": 240}  # points after the job's end
-# By whether the runner has GPUs. One job in ten has a finding; the first recording, without its own, serves for the rest.
+# By whether the runner has GPUs. One job in ten has a finding; the rest are the first recording, without its own.
 RECORDINGS = {
     False: ("near-cgroup-v2", "m2-cgroup-v2", "m7-cgroup-v2", "t8-cgroup-v2", "t7-oversubscribed-cgroup-v2"),
     True: ("g4", "g9", "g4", "g10"),
@@ -68,13 +68,13 @@ class Runner:
                 ended = self.start + (first + last) * INTERVAL
                 self._put(name, named, first + last, dict.fromkeys(range(LINGERS["finding"]), ended))
             elif "test" in labels and "worker" not in labels and last in values:
-                for turn in range(0, POINTS_OF_A_JOB + LINGERS["job"], 20):
-                    self._put(
-                        name, labels | {"test": self._some_test()}, first + turn, dict.fromkeys(range(20), values[last])
-                    )
+                held = dict.fromkeys(range(LINGERS["job"]), values[last])
+                for turn in range(0, POINTS_OF_A_JOB, len(held)):
+                    self._put(name, labels | {"test": self._some_test(), "provisional": "true"}, first + turn, held)
+                self._put(name, labels | {"test": self._some_test()}, first + POINTS_OF_A_JOB, held)
             elif "test" not in labels and "victim" not in labels:
                 lingering = range(last, last + LINGERS["job"]) if "slot" in labels and last in values else ()
-                self._put(name, labels, first, values | {at: values[last] for at in lingering})
+                self._put(name, labels, first, values | dict.fromkeys(lingering, values.get(last)))
         for point in range(POINTS_OF_A_JOB):
             for worker in range(WORKERS):
                 where = {"worker": f"gw{worker}", "test": self._some_test(), "phase": "call"}

@@ -50,7 +50,7 @@ def main(jobs=1000):
 
         with ThreadPoolExecutor(1) as runner:
             large = runner.submit(run, "large", 20_000)
-            scrape_while(lambda: not large.done(), daemon, 15, "a job of 20,000 tests")
+            scrape_while(lambda: not large.done(), daemon, 3, "a job of 20,000 tests")
             large.result()
             many = runner.submit(lambda: [run(f"job{number}", 10) for number in range(jobs)])
             scrape_while(lambda: not many.done(), daemon, 2, f"{jobs} jobs, each with a finding and names of its own")

@@ -16,9 +16,12 @@ _TOP_FIVE = "Agents report each job's top five."
 
 
 def _ranking(title: str, description: str, figure: str, unit: str, column: str, width: int = 8) -> panels.Panel:
-    expression = f"topk(20, max by (repository, test) ({in_range(f'civitals_test_{figure}{{{JOBS}}}')}))"
+    of_ended_jobs = in_range(f'civitals_test_{figure}{{{JOBS}, provisional=""}}')
+    expression = f"topk(20, max by (repository, test) ({of_ended_jobs}))"
     columns = [Column("Value", column, width=110), TEST, REPOSITORY._replace(width=130)]
-    return panels.rows(title, f"{description} {_TOP_FIVE}", unit, expression, columns, width)
+    return panels.rows(
+        title, f"{description} From the top five of each job that has ended.", unit, expression, columns, width
+    )
 
 
 def _repeat_offenders() -> panels.Panel:
