@@ -83,7 +83,9 @@ class Runner:
     def lines(self, counts):
         for (name, labels), values in self.series.items():
             if points := sorted(at for at in values if 0 <= at < POINTS):
-                counts.update({"series": 1, name: 1, "samples": len(points)})
+                counts.update(
+                    {"series": 1, name: 1, "provisional": "provisional" in dict(labels), "samples": len(points)}
+                )
                 metric = {"__name__": name, **self.target, **{key: text for key, text in labels if text}}
                 times = [(self.start + at * INTERVAL) * 1000 for at in points]
                 yield json.dumps({"metric": metric, "values": [values[at] for at in points], "timestamps": times})
@@ -123,6 +125,7 @@ def main(runners=500):
         stored = sum(file.stat().st_size for file in Path(folder, "victoria").glob("[di]*/**/*.bin"))
         print(f"{runners} runners: {counts['samples'] / POINTS / runners:.0f} series each at a time")
         print(f"  {counts['series']:,} series in all, {counts['civitals_test_running_seconds']:,} of running tests")
+        print(f"  {counts['provisional']:,} are provisional")
         print(f"  {counts['samples']:,} samples, {stored / 2**20:.0f} MiB on disk")
         for turn in "cold", "warm":
             results = sorted(time_queries(server, start, end), key=lambda each: -each[1])
