@@ -13,7 +13,7 @@ from rigs.grafana import DASHBOARDS, View
 pytestmark = pytest.mark.slow
 LEAKER, DEADLOCK, GPU_LEAKER = "m2_leak.py::test_leaker", "t1_deadlock.py::test_deadlock", "g4_leak.py::test_leaker"
 CACHER = "test_it.py::test_fills_the_cache"
-MACHINES = ["brief/run0", "cpu-1", "gpu-1", "guest-1", "guest-2", "guest-3", "reclaimed/run0"]
+MACHINES = ["brief", "cpu-1", "gpu-1", "guest-1", "guest-2", "guest-3", "reclaimed"]
 # Between them, these give each query something to show.
 CHOICES = {
     "fleet": [{}],
@@ -37,8 +37,13 @@ def show(fleet, request):
     return opened
 
 
+def host(instance):
+    """A `run`'s number depends on which other tests are pushing."""
+    return instance.partition("/run")[0]
+
+
 def columns(rows, *names):
-    return [tuple(row[name] for name in names) for row in rows]
+    return [tuple(host(row[name]) if name == "Machine" else row[name] for name in names) for row in rows]
 
 
 def amounts(rows, name, amount):
@@ -88,7 +93,7 @@ def test_the_fleet(show, fleet):
     assert all(fleet.start < row["When"] / 1000 < fleet.end for row in findings)
     assert columns(findings, "When") == sorted(columns(findings, "When"), reverse=True)
     assert sorted(columns(findings, "Job", "Machine", "Kind", "Contributor")) == [
-        ("brief", "brief/run0", "alloc_failure", "m1_greedy.py::test_greedy"),
+        ("brief", "brief", "alloc_failure", "m1_greedy.py::test_greedy"),
         ("killed", "guest-1", "oom_kill", LEAKER),
         ("late", "cpu-1", "timeout", DEADLOCK),
         ("quota", "guest-3", "interrupted", "t7_threads.py::test_oversubscribed"),
@@ -114,13 +119,13 @@ def test_each_failure_is_drawn_once_at_any_zoom(show, step):
 def test_agents_in_trouble(show, fleet):
     view = show("fleet", later=190)
     problems = set(columns(view.rows("Agents in trouble"), "Machine", "Problem"))
-    assert {("reclaimed/run0", "vanished"), ("cpu-1", "pushes failed")} <= problems
+    assert {("reclaimed", "vanished"), ("cpu-1", "pushes failed")} <= problems
     assert (("gone", "down") in problems) == (view.server is fleet.scraped)
-    assert "brief/run0" not in dict(problems)
+    assert "brief" not in dict(problems)
 
 
 def test_filters(show):
-    assert show("fleet").options("instance") == MACHINES
+    assert [*map(host, show("fleet").options("instance"))] == MACHINES
     assert show("fleet").options("repository") == ["acme/guest", "acme/models", "acme/photos"]
     assert show("fleet", repository="acme/models").options("job_name") == ["caches", "retries", "train"]
     assert show("runner", instance="guest-1").options("repository") == ["acme/guest"]
