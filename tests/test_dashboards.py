@@ -147,6 +147,15 @@ def test_a_runner(show, fleet):
     assert ("error: alloc_failure/leak", "m2_leak.py::test_victim", LEAKER, "unit") in {each[1:] for each in marks}
 
 
+def test_a_finding_is_shown_where_it_happened_though_its_job_ended_later(show):
+    (row,) = show("runner", instance="guest-2").rows("Findings")
+    view = show("runner", instance="guest-2")
+    view.start, view.end = row["When"] / 1000 - 1, row["When"] / 1000 + 1
+    assert (view.rows("Findings"), len(view.annotations())) == ([row], 1)
+    view.start, view.end = view.start - 2, view.end - 2
+    assert view.rows("Findings") == []
+
+
 def test_a_runner_under_cgroup_limits(show):
     thrashing, throttled = show("runner", instance="guest-2"), show("runner", instance="guest-3")
     assert set(thrashing.lines("Memory against the limit")["thrashes on guest-2: limit"]) == {256 * MIB}

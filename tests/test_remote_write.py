@@ -10,6 +10,7 @@ import pytest
 from civitals.exporters.prometheus import LABEL_NAMES
 from civitals.exporters.remote_write import outbox
 from civitals.exporters.remote_write.receiver import Failure
+from civitals.exporters.remote_write.wire import encode
 from rigs import SCENARIOS, wait_for
 from rigs.product import COMMAND, PYTEST
 from rigs.prometheus import Prometheus, free_address
@@ -105,7 +106,7 @@ def test_what_is_tried_again(civitals, answer, tries):
 
 @pytest.mark.parametrize(
     ("answer", "words"),
-    [(SILENCE, "no answer in 3 seconds"), (503, "HTTP 503 no"), (401, "HTTP 401 no"), ("closed", "Connection refused")],
+    [(SILENCE, "no answer in 3 seconds"), (503, "HTTP 503 no"), (401, "HTTP 401"), ("closed", "Connection refused")],
 )
 def test_a_failing_server_costs_the_job_one_line(civitals, answer, words):
     with receiver(answer) as server:
@@ -118,7 +119,14 @@ def test_a_failing_server_costs_the_job_one_line(civitals, answer, words):
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"url": f"https://me:{SECRET}@127.0.0.1"}, {"bearer_token": f"{SECRET}\nb"}, {"ca_file": "gone"}, {"interval": 0}],
+    [
+        {"url": f"https://me:{SECRET}@127.0.0.1"},
+        {"url": f"http://me:{SECRET}@127.0.0.1\u2100/"},
+        {"bearer_token": f"{SECRET}\nb"},
+        {"bearer_token_file": "/dev/zero"},
+        {"ca_file": "gone"},
+        {"interval": 0},
+    ],
     ids=lambda each: next(iter(each)),
 )
 def test_a_wrong_setting_does_not_stop_the_job(civitals, wrong):
@@ -150,19 +158,39 @@ def test_basic_authentication_over_mutual_tls(civitals):
     assert server.requests[0][0]["Authorization"] == f"Basic {base64.b64encode('me:pä:ss'.encode()).decode()}"
 
 
-def test_a_full_queue_keeps_the_first_request_and_the_newest():
+def test_a_full_queue_keeps_the_first_request_and_the_newest(monkeypatch):
     arrived, is_down = [], True
 
     def send(body):
-        return Failure("down", retry=True) if is_down else arrived.append(body[0])
+        return (
+            Failure("down", retry=True) if is_down else arrived.extend(points[0][0] for points in decode(body).values())
+        )
 
+    bodies = [encode({(("a", f"{number:02}"),): [(number, 1.0)]}) for number in range(1, 21)]
+    monkeypatch.setattr(outbox, "MAX_BYTES", sum(map(len, bodies[:5])))
     queue = outbox.Outbox(send, lambda _: None)
-    for number in range(20):
-        queue.put(bytes([number]) * (1 << 20))
-    assert (queue.gauges().queued_bytes, queue.gauges().dropped) == (8 << 20, 12)
+    for body in bodies:
+        queue.put(body)
+    assert queue.gauges().dropped == 15
     is_down = False
-    assert queue.drain(60, last_chance=True)
-    assert arrived == [0, *range(13, 20)]  # the first has each counter's zero
+    assert queue.drain(60, last_chance=False)
+    assert arrived == [1, 17, 18, 19, 20]  # the first has each counter's zero
+
+
+def test_the_last_push_does_not_wait_behind_one_that_is_stuck(civitals):
+    prometheus = Prometheus(civitals)
+    with receiver(SILENCE, 204) as server:
+        result = civitals.scenario("m2_leak.py", env=REFUSED | settings(url=server.url, interval="0.2s"))
+    assert (complaints(result), len(server.requests)) == ([], 2)
+    for _, body in server.requests:  # the first may yet have arrived
+        prometheus.request("/api/v1/write", body)
+    assert prometheus.query("increase(civitals_findings_total[1h]) > 0")
+
+
+def test_a_tight_address_space_goes_to_the_job(civitals):
+    line = " ".join([COMMAND, "run --remote-write http://127.0.0.1:1 -- sh -c 'exit 3'"])
+    result = civitals.bare("sh", "-c", f"ulimit -v 80000; exec {line}")
+    assert (result.code, complaints(result)[0].endswith("too tight; running without remote write")) == (3, True)
 
 
 def test_a_daemon_whose_server_hangs_still_gives_verdicts_and_stops(civitals):

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from civitals.exporters.remote_write.receiver import Failure
+from civitals.exporters.remote_write.wire import merge
 from civitals.monitor.model.status import PushGauges
 
 MAX_BYTES = 8 << 20
@@ -22,7 +23,13 @@ class Outbox:
         self._waiting: deque[bytes] = deque()  # the first is being sent
         self._bytes = self._failures = self._dropped = 0
         self._pause = self._next_attempt = 0.0
-        threading.Thread(target=self._send_forever, name="remote-write", daemon=True).start()
+        self._start_sender()
+
+    def _start_sender(self) -> None:
+        sender = threading.Thread(target=self._send_forever, name="remote-write", daemon=True)
+        with self._changed:
+            sender.start()
+            self._sender = sender
 
     def put(self, body: bytes) -> None:
         with self._changed:
@@ -41,8 +48,8 @@ class Outbox:
         """Says whether everything arrived. Unless it is the last chance, one failure ends the wait."""
         with self._changed:
             failures = self._failures
-            while last_chance and len(self._waiting) > _KEPT_IN_A_HURRY:  # the newest has the findings
-                self._drop_an_old_one()
+            if last_chance and len(self._waiting) > 1:
+                self._hurry()
             if not (self.last_failure and self.last_failure.retry_after):
                 self._pause = self._next_attempt = 0.0
                 self._changed.notify_all()
@@ -51,21 +58,34 @@ class Outbox:
             )
             return not (self._waiting or self.last_failure)
 
+    def _hurry(self) -> None:
+        """The newest request has the findings. It must wait neither for one that is stuck nor for many round trips."""
+        while len(self._waiting) > _KEPT_IN_A_HURRY:
+            self._drop_an_old_one()
+        self._start_sender()
+        self._waiting = deque([merge(self._waiting)])
+        self._bytes = len(self._waiting[0])
+
     def gauges(self) -> PushGauges:
         return PushGauges(self._bytes, self._failures, self._dropped)
 
     def _send_forever(self) -> None:
-        while True:
-            with self._changed:
-                while not self._waiting or time.monotonic() < self._next_attempt:
-                    self._changed.wait(self._next_attempt - time.monotonic() if self._waiting else None)
-                body = self._waiting[0]
+        while body := self._next():
             failure = self._send(body)
             if failure:
                 self._complain(failure.reason)
             with self._changed:
-                self._settle(failure)
-                self._changed.notify_all()
+                if self._sender is threading.current_thread():
+                    self._settle(failure)
+                    self._changed.notify_all()
+
+    def _next(self) -> bytes | None:
+        with self._changed:
+            while self._sender is threading.current_thread():
+                if self._waiting and time.monotonic() >= self._next_attempt:
+                    return self._waiting[0]
+                self._changed.wait(self._next_attempt - time.monotonic() if self._waiting else None)
+        return None
 
     def _settle(self, failure: Failure | None) -> None:
         self.last_failure = failure

@@ -42,14 +42,17 @@ class Receiver:
                 self._opener.open(request, timeout=_PATIENCE_SECONDS).close()
             except urllib.error.HTTPError as refusal:
                 with refusal:
-                    return _failure_of(refusal)
+                    return _failure_of(refusal, request.get_header("Authorization", ""))
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = error.reason if isinstance(error, urllib.error.URLError) else error
             return Failure(str(getattr(cause, "strerror", None) or cause)[:200] or "no answer", retry=True)
         return None
 
 
-def _failure_of(refusal: urllib.error.HTTPError) -> Failure:
-    words, pause = refusal.read(200).decode(errors="replace").strip(), refusal.headers.get("Retry-After", "")
+def _failure_of(refusal: urllib.error.HTTPError, credentials: str) -> Failure:
+    words, pause = refusal.read(1 << 16).decode(errors="replace").strip(), refusal.headers.get("Retry-After", "")
+    secret = credentials.partition(" ")[2]
+    # Some servers repeat what they were sent.
+    words = "" if refusal.code in (401, 403) or (secret and secret in words) else words[:200]
     retry = refusal.code == 429 or refusal.code >= 500
     return Failure(f"HTTP {refusal.code} {words}".strip(), retry, float(pause) if pause.isdecimal() else 0.0)

@@ -1,7 +1,7 @@
 """A request's body: a protobuf WriteRequest, in snappy's block format."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import cramjam
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -48,3 +48,8 @@ def encode(series: Mapping[Labels, list[Point]]) -> bytes:
             bits = _STALE if value is None else struct.unpack("<Q", struct.pack("<d", value))[0]
             one.samples.add(bits=bits, timestamp=timestamp)
     return bytes(cramjam.snappy.compress_raw(request.SerializeToString()))
+
+
+def merge(bodies: Iterable[bytes]) -> bytes:
+    """Protobuf messages, end to end, are one that has all their series."""
+    return bytes(cramjam.snappy.compress_raw(b"".join(bytes(cramjam.snappy.decompress_raw(each)) for each in bodies)))

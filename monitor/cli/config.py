@@ -90,10 +90,10 @@ def _with_unit(parse: Callable[[str], float]) -> Callable[[str], float]:
 
 def _url(text: str) -> str:
     """The errors leave it out, since it may hold a secret."""
-    parts = urlsplit(text := text.strip())
-    if "@" in parts.netloc:
+    if re.match(r"[^/]*//[^/]*@", text := text.strip()):
         raise ValueError("put the credentials in remote_write_username and remote_write_password, not in the URL")
-    with contextlib.suppress(ValueError):  # of a bad port
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(text)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and re.fullmatch("[!-~]+", text):
             return parts.geturl()
     raise ValueError("it is not a URL such as https://prometheus.example:9090/api/v1/write")

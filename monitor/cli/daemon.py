@@ -44,7 +44,7 @@ _MAX_MARKS_BYTES = 256 << 20  # of a job: some 250,000 tests, each of which take
 _CATCH_UP_SECONDS = 0.5
 _HOUSEKEEPING_SECONDS = 300
 _UNHEALTHY_SECONDS = 30.0
-_FLUSH_AFTER_A_JOB_SECONDS = 1.5
+_FLUSH_AFTER_A_JOB_SECONDS = 1.0
 
 
 def agent(arguments: argparse.Namespace) -> int:
@@ -74,7 +74,7 @@ def agent(arguments: argparse.Namespace) -> int:
     def on_finish(report: Report) -> None:
         _log_verdict(report)
         if pusher:  # an ephemeral machine lasts only as long as its job's last hook
-            pusher.flush(_FLUSH_AFTER_A_JOB_SECONDS)
+            pusher.flush(0 if pusher.outbox.last_failure else _FLUSH_AFTER_A_JOB_SECONDS)
 
     def status() -> AgentStatus:
         return replace(daemon.status(), push=pusher.outbox.gauges() if pusher else None)

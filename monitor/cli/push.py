@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from civitals.exporters.remote_write.outbox import Outbox
@@ -15,6 +16,7 @@ from civitals.monitor.cli.config import RemoteWrite, load_remote_write
 from civitals.monitor.cli.tls import client_context
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.status import AgentStatus
+from civitals.monitor.sources.process import boot_id
 
 FLUSH_SECONDS = 3.0
 _SECONDS_A_COMPLAINT = 60.0
@@ -58,6 +60,8 @@ def _secret(given: str | None, file: Path | None) -> str:
     if given or file is None:
         return given or ""
     try:
+        if file.exists() and not file.is_file():
+            raise ValueError(f"{file} is not a plain file, which can be read for each request")
         with file.open(encoding="utf-8-sig", errors="surrogateescape") as opened:
             text = opened.read(1 << 16).strip()
     except OSError as error:
@@ -72,7 +76,6 @@ def start_pushing(
     receiver: Receiver,
     status: Callable[[], AgentStatus],
     say: Callable[[str], None],
-    instance_suffix: str = "",
 ) -> Pusher:
     """`say` hears of failures, at most once a minute."""
     complained_at = -_SECONDS_A_COMPLAINT
@@ -84,7 +87,6 @@ def start_pushing(
             say(f"remote write failed: {reason}")
 
     labels = {"job": "civitals", "instance": socket.gethostname()} | dict(config.labels)
-    labels["instance"] += instance_suffix
     pusher = Pusher(status, Outbox(receiver.send, complain), labels, complain)
     pusher.start(config.interval)
     return pusher
@@ -97,7 +99,17 @@ def push_from_run(
     config = load_remote_write(url, {})
     receiver = receiver_for(config)
     assert receiver
-    pusher = start_pushing(config, receiver, status, lambda _: None, f"/run{_lowest_free_number()}")
+    # Hosted runners are clones that share a host name.
+    labels = {"instance": f"{socket.gethostname()}-{(boot_id() or '')[:6]}"} | dict(config.labels)
+    labels["instance"] += f"/run{_lowest_free_number()}"
+
+    def of_this_job() -> AgentStatus:
+        now = status()
+        for gpu in now.gpus:
+            gpu.outside_jobs = None  # that may be another `run`'s job
+        return now
+
+    pusher = start_pushing(replace(config, labels=tuple(labels.items())), receiver, of_this_job, lambda _: None)
 
     def flush(last: bool) -> None:
         pusher.may_be_killed = True

@@ -1,10 +1,8 @@
 """`civitals run`."""
 
 import argparse
-import contextlib
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,13 +15,12 @@ from civitals.monitor.errors import UserError
 from civitals.monitor.model.messages import new_id
 from civitals.monitor.model.report import Report
 from civitals.monitor.runner import supervisor
+from civitals.monitor.runner.address_space import has_room_to_spare, spare_address_space
 from civitals.monitor.runner.environment import job_environment
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
 from civitals.monitor.runner.signals import undo_pythons_ignoring
 from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, exit_code_of
-
-_M_ARENA_MAX = -8
 
 
 class _Voice:
@@ -57,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         become(command)
     logging.getLogger("civitals").disabled = True  # the job's log is no place for our tracebacks
     _hold_closed_streams()
-    _spare_address_space()
+    spare_address_space()
     try:
         output = Output(read=not arguments.no_read_output)
         voice = _Voice(output, arguments.json and arguments.json.absolute())
@@ -108,6 +105,8 @@ def _begin_pushing(url: str | None, observer: Observer, voice: _Voice) -> Callab
     if url is None and not os.environ.get("CIVITALS_REMOTE_WRITE_URL"):
         return lambda _: None
     try:
+        if not has_room_to_spare():
+            raise UserError("the limit on address space is too tight")
         from civitals.monitor.cli.push import push_from_run
 
         if observer.link.status:
@@ -116,17 +115,8 @@ def _begin_pushing(url: str | None, observer: Observer, voice: _Voice) -> Callab
         if url is not None:
             voice.say("the daemon, or an outer `run`, records this job, so --remote-write is left to it")
     except Exception as error:
-        voice.say(f"{error}; running without remote write")
+        voice.say(f"{str(error) or type(error).__name__}; running without remote write")
     return lambda _: None
-
-
-def _spare_address_space() -> None:
-    """`run` shares the job's `ulimit -v`, and by default each thread reserves 72 MiB."""
-    threading.stack_size(1 << 20)
-    with contextlib.suppress(ImportError, AttributeError):
-        import ctypes
-
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _hold_closed_streams() -> None:

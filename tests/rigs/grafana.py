@@ -35,6 +35,7 @@ class View:
             "interval": f"{step}s",
             "rate_interval": f"{4 * step}s",
             "range": f"{round(self.end - self.start)}s",
+            "to": str(round(self.end * 1000)),
             "from": str(round(self.start * 1000)),
         }
         return re.sub(

@@ -138,6 +138,7 @@ def lanes(title: str, description: str, expression: str, link: Link) -> Panel:
         )
         .with_transformation(_step("convertFieldType", conversions=[{"targetField": time, "destinationType": "time"}]))
         .with_transformation(_step("filterFieldsByName", exclude={"names": ["clock"]}))
+        .line_width(2)  # a lane has one colour, and this parts its tests
         .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.PALETTE_CLASSIC))
         .legend(common.VizLegendOptions().show_legend(False))
         .data_links([_data_link(link)])

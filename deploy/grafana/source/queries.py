@@ -22,9 +22,16 @@ def in_range(series: str) -> str:
     return f"max_over_time({series}[$__range])"
 
 
+def published_later(series: str) -> str:
+    """A finding is published when its job ends, which may be hours after it happened."""
+    return f"max_over_time({series}[6h] offset -6h)"
+
+
 def findings(selector: str) -> str:
     """Those that happened in the time range. The value is when, in milliseconds."""
-    return f"max by ({FINDING_LABELS}) (round(1000 * {in_range(f'{FINDING}{{{selector}}}')})) >= $__from"
+    series = f"{FINDING}{{{selector}}}"
+    published = f"({in_range(series)} or {published_later(series)})"
+    return f"max by ({FINDING_LABELS}) (round(1000 * {published})) >= $__from <= $__to"
 
 
 def new_findings(selector: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import links
 import panels
 from grafana_foundation_sdk.builders import dashboard
-from queries import FINDING, matching, per_step
+from queries import FINDING, matching, per_step, published_later
 
 HERE = matching("instance")
 JOBS = matching("instance", "repository", "job_name")
@@ -80,12 +80,13 @@ def _graphs() -> list[panels.Panel]:
 
 def _annotations() -> dashboard.AnnotationQuery:
     """Grafana renders an annotation's title and text as HTML, so what a job has named goes in its tags."""
+    findings = f"{FINDING}{{{JOBS}}}"
     return (
         dashboard.AnnotationQuery()
         .name("Findings")
         .datasource(panels.SOURCE)
         .icon_color("red")
-        .expr(f"round(1000 * {per_step(f'{FINDING}{{{JOBS}}}')})")
+        .expr(f"round(1000 * ({per_step(findings)} or {published_later(findings)}))")
         .step("1m")
         .use_value_for_time(True)
         .title_format("{{severity}}: {{kind}}/{{cause}}")
