@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+# What starts on macOS and Windows; mypy follows their imports.
+PORTABLE := cli/main cli/portable_run cli/browse cli/explain pytest_entry probe/civitals_probe/unittest_patch
 
 .PHONY: demo test lint bench dashboards lock
 
@@ -20,6 +22,8 @@ lint: $(INSTALLED)
 	ln -sfn $(CURDIR)/monitor $(VENV)/layout/civitals/monitor
 	ln -sfn $(CURDIR)/exporters $(VENV)/layout/civitals/exporters
 	cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml civitals
+	for platform in darwin win32; do (cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml \
+	  --platform $$platform --cache-dir ../mypy-$$platform $(PORTABLE:%=civitals/monitor/%.py)) || exit; done
 	cd deploy/grafana/source && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/$(VENV)/mypy .
 
 bench: $(INSTALLED)

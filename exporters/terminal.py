@@ -10,6 +10,7 @@ from civitals.monitor.model.units import MIB, count, duration, size
 
 _MAX_FINDINGS_SHOWN = 5
 _MAX_CONTRIBUTORS_SHOWN = 5
+_MAX_SUSPECTS_SHOWN = 16
 _WORTH_LISTING = 10 * MIB
 _AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}".format}
 
@@ -17,9 +18,9 @@ _AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}"
 def headline(report: Report) -> str:
     job = report.job
     status = job.status.replace("_", " ") + (f" (exit code {job.exit_code})" if job.exit_code else "")
-    parts = [f"{job.name} {status} after {duration(job.duration_seconds)}"]
+    parts = [f"{job.name} {status}" + ("" if job.duration_seconds is None else f" after {_time(job.duration_seconds)}")]
     if job.status == "running":
-        parts = [f"{job.name} has been running for {duration(job.duration_seconds)}"]
+        parts = [f"{job.name} has been running for {_time(job.duration_seconds)}"]
     if report.tests:
         outcomes = Counter(dict.fromkeys(("failed", "unfinished"), 0))
         outcomes.update({test.id: test.outcome for test in report.tests}.values())
@@ -36,12 +37,16 @@ def headline(report: Report) -> str:
 def verdict(report: Report) -> str:
     """The short form that ends a job's log."""
     lines = _opening(report, _MAX_FINDINGS_SHOWN)
-    heavy = [test for test in report.tests if _weight(test) >= _WORTH_LISTING]
-    lines += _test_table("heaviest tests", _heaviest(heavy, 5 if report.findings else 3))
+    lines += _test_table("heaviest tests", _heaviest(report.tests, 5 if report.findings else 3, _WORTH_LISTING))
     lines += [f"  note: {note}" for note in report.notes]
     if report.findings or report.job.status not in ("passed", "finished"):
         lines.append(f"  more: civitals report {report.job.id}")
     return _join(lines)
+
+
+def explanation(report: Report) -> str:
+    """Of a log, which has no figures to list."""
+    return _join(_opening(report, len(report.findings)) + [f"  note: {note}" for note in report.notes])
 
 
 def full_report(report: Report) -> str:
@@ -50,7 +55,7 @@ def full_report(report: Report) -> str:
     lines += _test_table("heaviest tests", _heaviest(report.tests, 10))
     lines += [
         "",
-        *_test_table("slowest tests", heapq.nlargest(10, report.tests, key=lambda test: test.duration_seconds)),
+        *_test_table("slowest tests", heapq.nlargest(10, report.tests, key=lambda test: test.duration_seconds or 0)),
     ]
     lines += ["", f"  job {job.id}, started {job.started_at} on {job.runner}"]
     lines += [f"  run: {job.run_url}"] if job.run_url else []
@@ -80,7 +85,7 @@ def job_table(jobs: list[JobSummary]) -> str:
             job.id,
             job.status,
             "-" if job.exit_code is None else str(job.exit_code),
-            duration(job.duration_seconds),
+            _time(job.duration_seconds),
             _size(job.peak_memory_bytes),
             job.name,
         )
@@ -125,6 +130,7 @@ def _finding(finding: Finding) -> list[str]:
     least = MIB / 2 if finding.unit == "bytes" else 1
     shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= least]
     for label, values in (
+        ("one of", finding.suspects[:_MAX_SUSPECTS_SHOWN] + ["..."] * (len(finding.suspects) > _MAX_SUSPECTS_SHOWN)),
         ("contributors", [line.removeprefix("  ") if blank else line for line in _columns(contributors)]),
         ("shares", [", ".join(shares)] if finding.unit in _AMOUNTS and len(shares) > 1 else []),
         ("evidence", finding.evidence),
@@ -135,9 +141,11 @@ def _finding(finding: Finding) -> list[str]:
     return lines
 
 
-def _heaviest(tests: list[AttemptResult], most: int) -> list[AttemptResult]:
-    """By growth: a peak is high for every test that follows a leak."""
-    return heapq.nlargest(most, tests, key=_weight)
+def _heaviest(tests: list[AttemptResult], most: int, least: int = 0) -> list[AttemptResult]:
+    """By growth, wherever that is known: a peak is high for every test that follows a leak."""
+    has_growth = any(test.memory_growth_bytes is not None for test in tests)
+    weight = _weight if has_growth else lambda test: (test.peak_memory_bytes or 0) + _weight(test)
+    return [test for test in heapq.nlargest(most, tests, key=weight) if weight(test) >= least]
 
 
 def _weight(test: AttemptResult) -> int:
@@ -156,14 +164,14 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
         bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
         rows.append(
             (
-                bound + _size(test.memory_growth_bytes),
+                bound * (test.memory_growth_bytes is not None) + _size(test.memory_growth_bytes),
                 _size(test.retained_memory_bytes),
                 bound + _size(test.peak_memory_bytes),
                 *[_gpu_growth(test), _size(test.allocator_total("retained_bytes"))] * allocator,
                 *[_size(test.gpu_peak_bytes)] * gpu,
-                duration(test.duration_seconds),
-                "-" if test.cpu_seconds is None else duration(test.cpu_seconds),
-                shorten(test.id, 300),
+                _time(test.duration_seconds),
+                _time(test.cpu_seconds),
+                shorten(test.id, 300) + " (with others in its process)" * bool(test.shared_with),
             )
         )
     return [f"  {line}" for line in _columns(rows)]
@@ -176,6 +184,10 @@ def _gpu_growth(test: AttemptResult) -> str:
 
 def _size(amount: int | None) -> str:
     return "-" if amount is None else size(amount)
+
+
+def _time(seconds: float | None) -> str:
+    return "-" if seconds is None else duration(seconds)
 
 
 def _columns(rows: Sequence[tuple[str, ...]], left: int = 0) -> list[str]:

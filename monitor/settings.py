@@ -1,6 +1,7 @@
 """The environment variables that users set, and the folders they choose."""
 
 import os
+import sys
 from pathlib import Path
 
 SYSTEM_RUNTIME_DIR = Path("/run/civitals")
@@ -9,6 +10,11 @@ SOCKET_NAME = "agent.sock"
 
 def is_set(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
+
+
+def is_portable() -> bool:
+    """Whether to use only what psutil offers on every system."""
+    return sys.platform != "linux" or is_set("CIVITALS_PORTABLE")
 
 
 def data_dir() -> Path:
@@ -21,6 +27,7 @@ def data_dir() -> Path:
 
 def personal_runtime_dir() -> Path:
     """Not XDG_RUNTIME_DIR or TMPDIR: a daemon and a runner service seldom agree on those."""
+    assert sys.platform != "win32"
     return Path(f"/tmp/civitals-{os.geteuid()}")
 
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from civitals.monitor.model import records
-from civitals.monitor.store import recording, retention
+from civitals.monitor.store import locks, recording, retention
 from civitals.monitor.store.catalog import Catalog, report_of
 from rigs import DATA, wait_for
 
@@ -42,7 +42,7 @@ def kept(catalog):
 
 def test_the_oldest_go_first_but_never_a_running_job(catalog):
     paths = [store(catalog, name, days) for name, days in {"running": 50, "a": 40, "b": 3, "c": 2, "d": 1}.items()]
-    lock = recording.try_lock(paths[0].parent)
+    lock = locks.try_lock(paths[0].parent)
     retention.tidy(catalog, 30 * DAY, 1 << 30)
     assert kept(catalog) == ["b", "c", "d", "running"]
     retention.tidy(catalog, 30 * DAY, 3 * paths[0].stat().st_size)

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from civitals.monitor.diagnosis.gpu_results import GpuResults
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
-from civitals.monitor.diagnosis.results import result_of
+from civitals.monitor.diagnosis.results import bare_result, result_of
 from civitals.monitor.model.records import Identity
 from civitals.monitor.model.report import CAUSES, AttemptResult, Finding, Report
 from civitals.monitor.model.status import DatedFinding, JobGauges, PoolGauges, Published, RunningTest
@@ -57,7 +57,7 @@ class _Entry:
         self.ended_at: float | None = None
         self.peak = RollingPeak()
         self.gauges = JobGauges(job.started.identity, slot, "running")
-        self._ranked: dict[Worker, int] = {}
+        self._ranked: dict[Worker, tuple[int, int]] = {}  # how many of its attempts, with and without figures
 
     def refresh(self, now: float) -> None:
         job, gauges = self.job, self.gauges
@@ -80,21 +80,21 @@ class _Entry:
         gauges.recent_peak_memory = self.peak.value(now)
 
     def rank_new_attempts(self, job: Job) -> None:
-        for worker in job.workers:
-            settled, ranked = len(worker.attempts) if self.ended_at else worker.settled, self._ranked.get(worker, 0)
-            if settled > ranked:
-                gpus = GpuResults(job.gpus, worker)
-                self._rank(
-                    [(each.start, result_of(worker, each, job.now, gpus)) for each in worker.attempts[ranked:settled]]
-                )
-                self._ranked[worker] = settled
+        for worker in job.workers if self.ended_at else job.sampled_workers:
+            settled, bare = len(worker.attempts) if self.ended_at else worker.settled, worker.without_figures
+            ranked, counted = self._ranked.get(worker, (0, 0))
+            if (settled > ranked or len(bare) > counted) and not worker.is_superseded:
+                gpus, new = GpuResults(job.gpus, worker), worker.attempts[ranked:settled]
+                results = [(each.start, result_of(worker, each, job.now, gpus)) for each in new if not each.sharers]
+                self._rank(results + [(each.start, bare_result(worker, each)) for each in bare[counted:]])
+                self._ranked[worker] = max(settled, ranked), len(bare)
 
     def _rank(self, results: list[tuple[float, AttemptResult]]) -> None:
         """What a scrape may still be reading is replaced, not changed."""
         outcomes, tops = Counter(self.gauges.outcomes), {}
         for start, result in results:
             outcomes[result.outcome] += 1
-            self.peak.add(start + result.duration_seconds, result.peak_memory_bytes)
+            self.peak.add(start + (result.duration_seconds or 0), result.peak_memory_bytes)
         for figure, value_of in RANKED_FIGURES.items():
             top = dict(self.gauges.top_tests.get(figure, {}))
             for _, result in results:
@@ -174,7 +174,8 @@ class Board:
         for finding in reversed(report.findings):
             if _subject(finding) not in earlier:
                 self.finding_counts[finding.kind, finding.cause] += 1
-                dated = DatedFinding(finding, started.identity, started.id, started.unix_time + finding.at_seconds)
+                at = started.unix_time + (finding.at_seconds or 0)
+                dated = DatedFinding(finding, started.identity, started.id, at)
                 self._findings.append((now, dated))
 
     def published(self) -> Published:

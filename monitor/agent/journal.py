@@ -9,7 +9,7 @@ from pathlib import Path
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.records import JobStarted, Note, Record
 from civitals.monitor.model.report import JobSummary
-from civitals.monitor.store import recording
+from civitals.monitor.store import locks, recording
 from civitals.monitor.timeline.job import Job
 
 _MAX_FAILURES = 60  # in a row, about one a second
@@ -97,7 +97,7 @@ def _replay(path: Path, recorded: list[Record]) -> Job:
 
 def _lock(folder: Path) -> int:
     for _ in range(20):  # a reader holds it for an instant, and a dying agent for a little longer
-        if (lock := recording.try_lock(folder)) is not None:
+        if (lock := locks.try_lock(folder)) is not None:
             return lock
         time.sleep(0.01)
     raise UserError("another agent holds it")

@@ -76,6 +76,15 @@ def parse(words: list[str]) -> argparse.Namespace:
     export.add_argument("job", metavar="JOB_ID")
     export.add_argument("file", type=Path, metavar="FILE")
 
+    explain = command("explain", "say what a job's log shows of OOMs, timeouts and crashes")
+    explain.add_argument("log", metavar="LOG", help="text, gzip or the CI's zip; - for stdin")
+    explain.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+
+    mark = command("mark", "name a test of a script that runs under civitals; elsewhere it does nothing")
+    mark.add_argument("event", choices=("start", "end"))
+    mark.add_argument("name", metavar="NAME")
+    mark.add_argument("--status", type=int, default=0, metavar="CODE", help="with `end`: the test's exit code")
+
     command("demo", "run a small suite in which an innocent test runs out of memory")
 
     arguments = parser.parse_args(words)

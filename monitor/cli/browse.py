@@ -14,13 +14,9 @@ import msgspec
 from civitals.exporters import json_report, markdown, terminal
 from civitals.exporters.text import plain
 from civitals.monitor import settings
-from civitals.monitor.agent.client import AgentLost, find_daemon
 from civitals.monitor.errors import UserError
-from civitals.monitor.model import messages
 from civitals.monitor.model.report import JobSummary, Report
 from civitals.monitor.store.catalog import Catalog, report_of
-
-_DAEMON_PATIENCE = 60.0
 
 
 def jobs(arguments: argparse.Namespace) -> int:
@@ -58,16 +54,13 @@ def _warn(line: str) -> None:
 
 
 def _all_jobs() -> list[JobSummary]:
-    summaries = {}
-    if daemon := find_daemon():
-        try:
-            summaries = {
-                job.id: job for job in daemon[0].ask(messages.ListJobs(), messages.Jobs, _DAEMON_PATIENCE).jobs
-            }
-        except AgentLost as reason:
-            _warn(f"the daemon's jobs are missing: {reason}")
+    summaries: dict[str, JobSummary] = {}
+    if sys.platform == "linux" and not settings.is_portable():
+        from civitals.monitor.cli.daemons_jobs import list_jobs
+
+        summaries = {job.id: job for job in list_jobs(_warn)}
     summaries |= {job.id: job for job in Catalog(settings.data_dir()).summaries(warn=_warn)}
-    return sorted(summaries.values(), key=lambda job: job.started_at, reverse=True)
+    return sorted(summaries.values(), key=lambda job: job.started_at or "", reverse=True)
 
 
 def _resolve(job_id: str | None) -> str:
@@ -103,11 +96,7 @@ def _fetch(job_id: str, destination: IO[bytes]) -> None:
     catalog = Catalog(settings.data_dir())
     if os.path.exists(catalog.path(job_id)):
         catalog.export(job_id, destination)
-        return
-    try:
-        daemon = find_daemon()
-        if daemon is None:
-            raise AgentLost("it has gone away")
-        daemon[0].ask(messages.Fetch(job_id), messages.Done, _DAEMON_PATIENCE, [destination.fileno()])
-    except AgentLost as reason:
-        raise UserError(f"the daemon did not hand over job {job_id}: {reason}") from reason
+    elif sys.platform == "linux":
+        from civitals.monitor.cli.daemons_jobs import fetch
+
+        fetch(job_id, destination)

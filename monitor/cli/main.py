@@ -3,31 +3,36 @@
 import argparse
 import contextlib
 import importlib
-import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import NoReturn
 
 from civitals.exporters.text import plain
+from civitals.monitor import settings
 from civitals.monitor.cli.arguments import parse
-from civitals.monitor.cli.unwatched import run_unwatched
+from civitals.monitor.cli.unwatched import leave, restore_signals, run_unwatched
 from civitals.monitor.errors import UserError
 
 _MODULES = {"agent": "daemon", "jobs": "browse", "report": "browse", "export": "browse"}  # the rest have their own
+_ON_LINUX_ONLY = ("agent", "hook", "doctor", "demo", "mark")
 _BAD_USAGE, _FAILED = 2, 1
 
 
 def _load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
+    action = arguments.action
+    name = _MODULES.get(action, action)
+    if settings.is_portable():
+        if action in _ON_LINUX_ONLY:
+            raise UserError(f"`{action}` needs Linux")
+        name = "portable_run" if action == "run" else name
     try:
-        module = importlib.import_module(f"civitals.monitor.cli.{_MODULES.get(arguments.action, arguments.action)}")
+        module = importlib.import_module(f"civitals.monitor.cli.{name}")
     except Exception as error:  # a broken installation, or too little memory to load a library
-        if arguments.action != "run":
+        if action != "run":
             raise
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would inherit that
-            signal.signal(number, signal.SIG_DFL)
+        restore_signals()
         run_unwatched(arguments.command, error)
-    command: Callable[[argparse.Namespace], int] = getattr(module, arguments.action)
+    command: Callable[[argparse.Namespace], int] = getattr(module, action)
     return command
 
 
@@ -37,10 +42,10 @@ def _complain(line: str) -> None:
 
 
 def main() -> NoReturn:
-    exit_code, is_hook = _BAD_USAGE, sys.argv[1:2] == ["hook"]  # a hook that fails, fails the job
+    exit_code, never_fails = _BAD_USAGE, sys.argv[1:2] == ["hook"]  # a hook that fails, fails the job
     try:
         arguments = parse(sys.argv[1:])
-        exit_code = _FAILED
+        exit_code, never_fails = _FAILED, never_fails or arguments.action == "mark"
         if arguments.version:
             from importlib.metadata import version
 
@@ -55,10 +60,10 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         exit_code = 130
     except Exception as error:
-        if not is_hook:
+        if not never_fails:
             raise
         _complain(f"{type(error).__name__}: {error}")
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()
-    os._exit(0 if is_hook else exit_code)  # a thread that hangs in a GPU driver must not hold up the exit
+    leave(0 if never_fails else exit_code)  # a thread that hangs in a GPU driver must not hold up the exit

@@ -5,46 +5,20 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-from civitals.exporters import json_report, terminal
-from civitals.exporters.text import plain
 from civitals.monitor import ci, settings
 from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, run_unwatched
+from civitals.monitor.cli.voice import Voice
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.messages import new_id
-from civitals.monitor.model.report import Report
+from civitals.monitor.model.signals import exit_code_of
 from civitals.monitor.runner import supervisor
 from civitals.monitor.runner.address_space import has_room_to_spare, spare_address_space
-from civitals.monitor.runner.environment import job_environment
+from civitals.monitor.runner.environment import original_environment, with_probe
 from civitals.monitor.runner.observer import Observer
 from civitals.monitor.runner.relay import Output
 from civitals.monitor.runner.signals import undo_pythons_ignoring
-from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, exit_code_of
-
-
-class _Voice:
-    def __init__(self, output: Output, json_file: Path | None) -> None:
-        self._output = output
-        self._json_file = json_file
-        self._findings_shown: list[object] | None = None
-
-    def say(self, line: str) -> None:
-        self._output.say(f"civitals: {plain(line)}\n")
-
-    def show(self, report: Report) -> None:
-        """After an early verdict, the final one repeats only what has changed."""
-        findings: list[object] = [(each.kind, each.cause, each.victim) for each in report.findings]
-        if self._json_file:
-            try:
-                self._json_file.parent.mkdir(parents=True, exist_ok=True)
-                self._json_file.write_bytes(json_report.encode(report))
-            except OSError as error:
-                self.say(f"can't write {self._json_file}: {error.strerror}")
-        if self._findings_shown and not findings:
-            self.say("the job was not stopped after all, so disregard the verdict above")
-        repeated, self._findings_shown = findings == self._findings_shown, findings
-        self._output.say(terminal.headline(report) + "\n" if repeated else terminal.verdict(report))
+from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -57,9 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
     spare_address_space()
     try:
         output = Output(read=not arguments.no_read_output)
-        voice = _Voice(output, arguments.json and arguments.json.absolute())
+        voice = Voice(output.say, arguments.json)
         observer = Observer(new_id(), voice.say, voice.show)
         environment = _begin_recording(arguments, observer, voice)
+        if observer.link.marks_folder and not arguments.no_read_output:
+            output.tap.start(observer.link.marks_folder, not arguments.no_peak_reset)
         flush = _begin_pushing(arguments.remote_write, observer, voice)
         watch = supervisor.Supervisor(observer, arguments.timeout)
     except Exception as error:  # out of threads, descriptors or memory, say
@@ -76,12 +52,16 @@ def run(arguments: argparse.Namespace) -> int:
     exit_code = TIMED_OUT_EXIT_CODE if watch.timed_out else exit_code_of(status)
     watch.close(exit_code)
     output.finish()
+    if output.tap.problem:
+        observer.note(
+            f"Some of the output went unread ({output.tap.problem}), so tests that only it names are missing."
+        )
     observer.finish(ended_at, status, output.error_tail, quietly=not started)
     flush(True)
     return exit_code
 
 
-def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _Voice) -> dict[str, str]:
+def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: Voice) -> dict[str, str]:
     """Returns the command's environment."""
     job = ci.identify(os.environ, arguments.name, os.path.basename(arguments.command[0]) or "job")
     if job.problem:
@@ -97,10 +77,15 @@ def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: _
             voice.say(f"metrics at {serve_metrics(arguments.listen, link.status)}")
         except UserError as error:
             voice.say(f"{error}; running without metrics")
-    return job_environment(link, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)
+    environment = original_environment() | {
+        "CIVITALS_JOB_ID": link.job_id,
+        "CIVITALS_STEP_ID": link.step,
+        "CIVITALS_AGENT_SOCKET": str(link.socket or ""),
+    }
+    return with_probe(environment, None if arguments.no_probe else link.marks_folder, not arguments.no_peak_reset)
 
 
-def _begin_pushing(url: str | None, observer: Observer, voice: _Voice) -> Callable[[bool], None]:
+def _begin_pushing(url: str | None, observer: Observer, voice: Voice) -> Callable[[bool], None]:
     """Returns what flushes the metrics, given whether it is for the last time."""
     if url is None and not os.environ.get("CIVITALS_REMOTE_WRITE_URL"):
         return lambda _: None

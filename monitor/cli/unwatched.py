@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import sys
 from typing import NoReturn
 
 from civitals.exporters.text import plain
@@ -15,10 +17,25 @@ def run_unwatched(command: list[str], reason: Exception) -> NoReturn:
 
 def become(command: list[str]) -> NoReturn:
     try:
+        if sys.platform == "win32":  # its exec doesn't wait for the new program
+            import subprocess
+
+            leave(subprocess.call(command))
         os.execvpe(command[0], command, original_environment())
     except (OSError, ValueError) as error:
         _complain(cannot_run(command[0], error))
         os._exit(exit_code_for(error))
+
+
+def leave(exit_code: int) -> NoReturn:
+    os._exit(exit_code - (exit_code >> 31 << 32) if exit_code > 0 else exit_code)  # Windows' are unsigned
+
+
+def restore_signals() -> None:
+    """Python ignores these, and the command would inherit that."""
+    if sys.platform != "win32":
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
 
 
 def cannot_run(program: str, error: Exception) -> str:

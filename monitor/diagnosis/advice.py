@@ -10,6 +10,12 @@ from civitals.monitor.timeline.spans import family
 from civitals.monitor.timeline.worker import Worker
 
 SPREAD = "No one test stands out: look for an autouse fixture, or a cache or global in the code that they share."
+_FEWER = {
+    "pytest": "Run with -n {}, keep the heavy tests on one worker (xdist's loadgroup)",
+    "ctest": "Run ctest with -j {}, give the heavy tests a RESOURCE_LOCK",
+    "nextest": "Run nextest with -j {}, put the heavy tests in a test group",
+    "go": "Run go test with -p {}",
+}
 _RAISE = {
     DESCRIPTORS: "raise `ulimit -n`",
     TASKS: "raise the limit (TasksMax, --pids-limit or `ulimit -u`)",
@@ -50,7 +56,7 @@ def _about(scene: Scene, share: str) -> str:
             return f"Bring {who} well under the {room} that it had, or {_raise(resource)}."
         case "leak" if top.in_files:
             return SHM.remedy.format(amount=amount, holder=top.name)
-        case "leak" if top.failed and resource.remedy == MEMORY.remedy:
+        case "leak" if top.failed and resource.remedy == MEMORY.remedy and _is_pytest(scene):
             return (
                 f"Fix {top.name} first: it failed, and a traceback keeps a test's variables alive. "
                 f"If its {amount} stay once it passes, look for a global or a cache."
@@ -75,6 +81,10 @@ def _about(scene: Scene, share: str) -> str:
     if top.name == KEPT_BY_MALLOC:
         return "Run the victim alone. If it fails, it needs too much; if it passes, malloc's heap was fragmented."
     return f"Start with {top.name}."
+
+
+def _is_pytest(scene: Scene) -> bool:
+    return scene.worker is None or scene.worker.header.runner == "pytest"
 
 
 def _left_threads(worker: Worker, holding: Holding, t: float) -> bool:
@@ -122,7 +132,7 @@ def _about_workers(scene: Scene) -> str:
     if scene.resource is GPU_MEMORY and len(needs) > 2 and not any(_went_on_to_pass(each, scene.t) for each in sizes):
         return (
             f"{count(len(needs), 'worker')} need more than the {show(limit)} there is, and none of their tests got to "
-            "its peak. Run with -n 1, and size the workers by the heaviest tests of that run."
+            f"its peak. {_fewer(scene, 1).partition(',')[0]}, and size the workers by the heaviest tests of that run."
         )
     fit = min(len(needs) - 1, sum(rest + total <= limit for total in accumulate(needs)))
     need = f"need {'at least ' * (scene.resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
@@ -132,8 +142,13 @@ def _about_workers(scene: Scene) -> str:
         return f"{count(len(needs), 'worker')} {need}, and the largest doesn't fit alone: {_raise(scene.resource)}."
     return (
         f"{count(len(needs), 'worker')} {need}; {fit} {'fits' if fit == 1 else 'fit'}, at the size seen so far. "
-        f"Run with -n {fit}, keep the heavy tests on one worker (xdist's loadgroup), or {_raise(scene.resource)}."
+        f"{_fewer(scene, fit)}, or {_raise(scene.resource)}."
     )
+
+
+def _fewer(scene: Scene, workers: int) -> str:
+    runner = scene.worker.header.runner if scene.worker else "pytest"
+    return _FEWER.get(runner, "Run only {} at a time").format(workers)
 
 
 def _went_on_to_pass(worker: Worker | None, t: float) -> bool:

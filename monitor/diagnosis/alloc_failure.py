@@ -43,7 +43,11 @@ def explain_fatal_refusal(job: Job, worker: Worker) -> Finding:
     finding = explain_refusal(
         job, worker, Refused(worker.after_last_mark, worker.balance.level, None, False, worker.address_limit)
     )
-    finding.evidence = ["pytest itself ended with a MemoryError in the middle of this test"]
+    finding.evidence = [
+        "its process ended with a refused allocation in the middle of this test"
+        if worker.is_outside
+        else f"{worker.header.runner} itself ended with a MemoryError in the middle of this test"
+    ]
     return finding
 
 
@@ -77,7 +81,7 @@ def _without_a_limit(job: Job, worker: Worker, refused: Refused) -> Finding:
 
 def refusal_outside_tests(job: Job, step: Step) -> Finding | None:
     """A failed command whose last line is an allocator's error, where no test accounts for the failure."""
-    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.attempts)
+    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.tests)
     if not (step.ended and step.status and step.ended.last_words == "out_of_memory") or tests_failed:
         return None
     return Finding(

@@ -1,16 +1,17 @@
 """Explains a process that died with no OOM record. SIGKILL alone never counts as one."""
 
-import signal
 from typing import NamedTuple
 
 from civitals.monitor.diagnosis.files import disks_of
 from civitals.monitor.diagnosis.pace import paces_at
 from civitals.monitor.model.report import Finding
+from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import signal_name, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import tightest_limit
+from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Attempt
-from civitals.monitor.timeline.steps import Step, is_crash
+from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Activity, Worker
 
 _HIGHEST_SIGNAL = 64
@@ -26,10 +27,10 @@ class Death(NamedTuple):
 
 def deaths_in(job: Job, step: Step) -> list[Death]:
     deaths = []
-    for worker in (each for each in job.workers if each.step == step.started.step):
+    for worker in (each for each in job.workers if each.step == step.started.step and not each.is_superseded):
         deaths += [
             Death(attempt.end, worker, Activity(attempt, *attempt.phase_at(attempt.end)), attempt.forked_status)
-            for attempt in worker.attempts
+            for attempt in (*worker.attempts, *worker.without_figures)
             if attempt.forked_status is not None and attempt.end is not None
         ]
         if death := _death_of(step, worker):
@@ -62,14 +63,18 @@ def _death_of(step: Step, worker: Worker) -> Death | None:
     t = process.gone_at if process else step.ended.t if step.ended and step.status is not None else None
     if t is None:
         return None
-    status = process.status if process else None
+    status = worker.told_status or (process.status if process else None)
     if status is None and worker.parent is None and not worker.exit and step.ended and step.ended.t - t < 2:
         # A shell passes a signal on as 128 + N; make doesn't, but it or Python may have printed it.
         status = _signal_status(step.status)
         if status is None and step.ended.last_words not in (None, "out_of_memory"):
-            status = -signal.Signals[str(step.ended.last_words)]
+            status = -Signal[str(step.ended.last_words)]
     activity = worker.activity_at(max(t, worker.after_last_mark))
     by_signal = status is not None and status < 0
+    if worker.is_outside:  # a runner ends its processes as it likes, and a script may leave a test open
+        is_abrupt = by_signal or (process is not None and worker.header.runner != "mark")
+        is_in_a_test = getattr(activity.span, "outcome", None) == "unfinished"
+        return Death(t, worker, activity, status) if is_abrupt and is_in_a_test else None
     # xdist kills workers that are slow to leave, once their tests are done.
     if (by_signal and not (worker.exit and worker.parent)) or activity.span:
         return Death(t, worker, activity, status)
@@ -84,6 +89,9 @@ def _signal_status(status: int | None) -> int | None:
 
 def explain_death(job: Job, step: Step, death: Death) -> Finding:
     subject = "The test process" if death.worker else "The command"
+    if not death.worker and (process := _process_behind(job, step, death)):
+        subject = f"The command, {process}," if process is step.command else f"The command's process {process}"
+        death = death if process is step.command else death._replace(shells_status=None)
     finding = Finding(
         kind="crash",
         cause="signal",
@@ -96,13 +104,13 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
     )
     if death.status is None or death.status >= 0:
         code = "" if death.status is None else f" with exit code {death.status}"
-        finding.cause = "unknown"
-        finding.summary = f"{subject} ended{code} in the middle of this test, with no record of an OOM kill."
+        finding.cause, which = "unknown", "a" if getattr(death.activity.span, "sharers", ())[1:] else "this"
+        finding.summary = f"{subject} ended{code} in the middle of {which} test, with no record of an OOM kill."
         finding.advice = "Look in the test's output for a native crash, or for a call to os._exit() or exit()."
         if step.is_found and death.status is None:
             finding.summary += " Its exit status could not be seen, so a cancel can't be ruled out."
         if step.status == 0:
-            finding.advice += " The step passed only because its script hides pytest's status: use `set -o pipefail`."
+            finding.advice += " The step passed only because it hides the tests' status: use `set -o pipefail`."
         finding.evidence = _memory_evidence(job, death)
         return finding
     name = signal_name(-death.status)
@@ -125,7 +133,7 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
         if not death.worker:
             finding.evidence += [
                 f"{each} died of it" for each in alike if each.gone_at and abs(each.gone_at - death.t) < 2
-            ][:3]
+            ][:3] or _ended_just_before(job, step, death)
         return finding
     finding.kind, finding.summary = "killed", f"{subject} {how}."
     finding.advice = "Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself."
@@ -137,10 +145,24 @@ def explain_death(job: Job, step: Step, death: Death) -> Finding:
         else:
             finding.summary += " The kernel recorded no OOM kill of this job."
     if name in ("SIGKILL", "SIGTERM"):
-        finding.evidence = _memory_evidence(job, death)
+        finding.evidence = _memory_evidence(job, death) + _ended_just_before(job, step, death)
         if (problem := job.sources.get("journal")) and not problem.startswith("neither"):
             finding.evidence.append(f"it may have been killed for its memory: {problem}")
     return finding
+
+
+def _process_behind(job: Job, step: Step, death: Death) -> Process | None:
+    """The one below the command that is known to have died that way just before, or else the command's own."""
+    below = (each for each in job.processes.values() if each is not step.command and not each.ours)
+    alike = [each for each in below if each.status == death.status and abs((each.gone_at or 0) - death.t) < 2]
+    return alike[0] if len(alike) == 1 and death.shells_status != death.status else step.command
+
+
+def _ended_just_before(job: Job, step: Step, death: Death) -> list[str]:
+    """A shell reaps its children at once, so their statuses are seldom seen."""
+    children = (each for each in job.processes.values() if step.command and each.parent is step.command)
+    last = [str(each) for each in children if each.status is None and (each.gone_at or death.t) > death.t - 0.5]
+    return [f"its last children were {', '.join(last[:5])}"] if last and not death.worker else []
 
 
 def _oom_is_ruled_out(job: Job, t: float) -> bool:

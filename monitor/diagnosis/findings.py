@@ -1,7 +1,5 @@
 """Runs every explanation over a step, and decides which of them are one story."""
 
-import signal
-
 from civitals.monitor.diagnosis import stacks
 from civitals.monitor.diagnosis.alloc_failure import explain_fatal_refusal, explain_refusal, refusal_outside_tests
 from civitals.monitor.diagnosis.cascades import merge_cascades
@@ -13,33 +11,20 @@ from civitals.monitor.diagnosis.lost_runner import explain_lost_runner
 from civitals.monitor.diagnosis.oom_evidence import Kill, kills_in
 from civitals.monitor.diagnosis.oom_kill import explain_kill
 from civitals.monitor.diagnosis.pace import Pace
+from civitals.monitor.diagnosis.printed import printed_outside_tests, with_printed
 from civitals.monitor.diagnosis.stalls import explain_stall, explain_stop
 from civitals.monitor.diagnosis.stops import Stop, stop_of
 from civitals.monitor.model import marks
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import IMPORTANCE, Finding
+from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import count, duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt
-from civitals.monitor.timeline.steps import Step, is_crash
+from civitals.monitor.timeline.steps import Step
 
 MAX_FINDINGS = 20
 _LEDGER_BUDGET = 50_000  # each refusal takes a pass over its worker's changes, and the verdict can't wait
 _AFTERMATH_SECONDS = 5.0
-_IMPORTANCE = (
-    "runner_lost",
-    "oom_kill",
-    "gpu_fault",
-    "gpu_oom",
-    "alloc_failure",
-    "exhausted",
-    "crash",
-    "killed",
-    "timeout",
-    "interrupted",
-    "near_limit",
-    "allocator_pressure",
-    "leak",
-)
 
 
 def findings_of(job: Job, scope: Step) -> list[Finding]:
@@ -47,7 +32,7 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
     steps = [step for step in job.steps.values() if scope in step.lineage()]
     stops = {step: stop for step in job.steps.values() if (stop := stop_of(job, step))}
     kills = [kill for kill in kills_in(job) if _concerns(job, scope, kill)]
-    outcomes = {attempt.name: attempt.outcome for worker in job.workers_of(scope) for attempt in worker.attempts}
+    outcomes = {attempt.name: attempt.outcome for worker in job.workers_of(scope) for attempt in worker.tests}
 
     def judged(finding: Finding, step: Step, could_be_deliberate: bool = True) -> Finding:
         """An error needs a test that didn't pass in the end, or a step that didn't."""
@@ -75,25 +60,24 @@ def findings_of(job: Job, scope: Step) -> list[Finding]:
         above = (each for each in step.lineage() if not each.is_found or step.status is None)
         stop = next((stops[each] for each in above if each in stops), None)
         own = _failed_tests(job, step) + gpu_errors(job, step) + _deaths(job, step, kills, stop)
-        findings += [judged(finding, step) for finding in own]
+        findings += [judged(finding, step) for finding in with_printed(job, step, own, findings)]
         if step in stops and not any(_follows(stops[step], kill) for kill in kills):
             findings += explain_stop(job, step, stops[step])
-    if not findings and (refusal := gpu_error_outside_tests(job, scope) or refusal_outside_tests(job, scope)):
-        findings.append(refusal)
-    return findings
+    explanations = (gpu_error_outside_tests, refusal_outside_tests, printed_outside_tests)
+    return findings or list(filter(None, (explain(job, scope) for explain in explanations)))[:1]
 
 
 def _passed(job: Job, step: Step, finding: Finding) -> bool:
     if not step.is_found:
         return step.status == 0
-    t = job.started.t + finding.at_seconds
+    t = job.started.t + (finding.at_seconds or 0)
     running = [each for each in job.outline.entries if each.entry == "step" and each.alive_at(t - 0.5)]
     return bool(running) and all(each.status == 0 for each in running)
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:
     findings = sorted(
-        findings, key=lambda each: (each.severity != "error", _IMPORTANCE.index(each.kind), each.at_seconds)
+        findings, key=lambda each: (each.severity != "error", IMPORTANCE.index(each.kind), each.at_seconds or 0)
     )
     return merge_cascades(findings)[:MAX_FINDINGS]
 
@@ -157,7 +141,7 @@ def _deaths(job: Job, step: Step, kills: list[Kill], stop: Stop | None) -> list[
             continue
         elif (
             death.worker
-            and death.status == -signal.SIGBUS
+            and death.status == -Signal.SIGBUS
             and (full := explain_bus_error(job, step, death.worker, death.t))
         ):
             findings.append(full)

@@ -34,7 +34,7 @@ def _ooms(job: Job, worker: Worker, budget: int) -> list[Finding]:
 
 def gpu_error_outside_tests(job: Job, step: Step) -> Finding | None:
     """A failed command whose last words are a GPU's, where no test accounts for the failure."""
-    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.attempts)
+    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.tests)
     error = step.ended.gpu_error if step.ended and step.status and not tests_failed else None
     if step.ended is None or error is None:
         return None

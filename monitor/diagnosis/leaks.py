@@ -52,7 +52,7 @@ _STILL_GROWING = 0.2  # left by the later half of a group; a bounded cache fills
 def leaks_in(job: Job, step: Step, silencer: Silencer) -> list[Finding]:
     sessions: defaultdict[Worker, list[Worker]] = defaultdict(list)
     for worker in job.workers_of(step):
-        if worker.exit and worker.attempts:
+        if worker.exit and worker.attempts and worker.header.runner != "go":  # its garbage would look like leaks
             sessions[worker.parent or worker].append(worker)
     leaked: dict[str, tuple[_Rule, Held]] = {}
     for workers in sessions.values():
@@ -169,7 +169,9 @@ def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
     top, total = split.holders("leak")[0], rule.resource.show(split.total)
     amount = rule.resource.show(top.amount or 0)
     behind = "on the GPU" if rule.resource is resources.GPU_MEMORY else "behind"
-    stayed = "still running after pytest had gone" if rule is _PROCESSES else "still there at the end of the session"
+    stayed = (
+        "still running after the tests had ended" if rule is _PROCESSES else "still there at the end of the session"
+    )
     if (top.amount or 0) < _DOMINANT * split.total and top.type != "fixture":
         files = {span.name.partition("::")[0] for span in held}
         where = f" in {files.pop()}" if len(files) == 1 else ""

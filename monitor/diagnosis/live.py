@@ -82,8 +82,9 @@ def stuck_processes(job: Job, step: Step, t: float, shortest_stall: float = 0.0)
 
 
 def _may_be_python(process: Process) -> bool:
-    host = process.worker.process if process.worker else None
-    return process.looks_like_python or (host is not None and host.name == process.name)
+    host = process.worker.process if process.worker and not process.worker.is_outside else None
+    is_probed = host is not None and host.name == process.name
+    return process.looks_like_python or is_probed
 
 
 def stack_target(process: Process) -> StackTarget:

@@ -1,9 +1,9 @@
 """Decides whether an OOM kill hit this job. A kill nearby, at about the same time, is not proof."""
 
-import signal
 from typing import NamedTuple
 
 from civitals.monitor.model.records import JournalKill, KernelKill
+from civitals.monitor.model.signals import Signal
 from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import Limit, limits_in, readings_of, tightest_limit
@@ -12,7 +12,7 @@ from civitals.monitor.timeline.processes import Process, Snapshot, is_within
 
 _TIME_TO_DIE = 3.0  # a large process takes a while to give its memory back
 _LONGEST_THRASH = 60.0  # a machine with no memory left stalls the victim, and the agent in mid-tick
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_KILLED = (-Signal.SIGKILL, 128 + Signal.SIGKILL)
 
 
 class Kill(NamedTuple):

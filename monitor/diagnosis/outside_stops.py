@@ -1,16 +1,16 @@
 """Decides whether a found job was stopped. No `run` was there to hear the signals, so only its processes' ends tell."""
 
-import signal
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from civitals.monitor.model.signals import Signal
 from civitals.monitor.model.units import duration, signal_name
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step
 from civitals.monitor.timeline.worker import Worker
 
-_STOPPED = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL)
+_STOPPED = (-Signal.SIGINT, -Signal.SIGTERM, -Signal.SIGHUP, -Signal.SIGKILL)
 NEARLY_THE_LIMIT = 0.9  # the CI's clock starts before we see the job
 ONE_TICK = 0.1  # a signal comes some time before its effect is seen
 _SHELLS = ("bash", "sh")
@@ -65,14 +65,14 @@ def _of_worker(job: Job, step: Step, worker: Worker) -> Iterator[Sign]:
         if expected:
             what = "The test process ended after {}, as on a CI cancel or timeout; its exit status could not be seen."
             yield Sign(ended - ONE_TICK, what)
-    elif _ended_with_its_step(process) or (expected and (process.status != -signal.SIGKILL or top is process)):
+    elif _ended_with_its_step(process) or (expected and (process.status != -Signal.SIGKILL or top is process)):
         yield Sign(ended - ONE_TICK, f"{signal_name(-process.status)} ended the step from outside after {{}}.")
 
 
 def _ended_with_its_step(process: Process) -> bool:
     """A signal for the test process alone is a `killed` finding."""
     top = process.top
-    if process.status != -signal.SIGKILL and (top is process or top.local_pid == 1):  # pid 1 can't be told to end
+    if process.status != -Signal.SIGKILL and (top is process or top.local_pid == 1):  # pid 1 can't be told to end
         return True
     return top is not process and top.status in _STOPPED
 

@@ -25,6 +25,8 @@ class Pace(NamedTuple):
     def involves(self, process: Process) -> bool:
         """The test's own process, and those started during it."""
         span = self.activity.span
+        if self.worker.header.runner == "output":  # its process is unknown
+            return process.worker is None and not process.ours
         started_since = process.starter is not None and (span is None or process.starter.start >= span.start)
         return process.worker is self.worker and (self.worker.runs_tests_in(process, span) or started_since)
 
@@ -55,8 +57,10 @@ def paces_at(job: Job, step: Step, t: float) -> list[Pace]:
 
 
 def _alive(worker: Worker, t: float) -> bool:
-    if worker.header.t > t:
+    if worker.header.t > t or worker.is_superseded:
         return False
+    if worker.is_outside and (worker.process is None or worker.header.runner == "mark"):
+        return worker.activity_at(t).span is not None  # between its tests, nothing is known of it
     if worker.process is None:  # never sampled: only its marks tell
         return worker.exit is None or worker.exit.t > t - _DIED_WITH_THE_STOP
     gone_at = worker.process.gone_at

@@ -16,7 +16,7 @@ _ENOUGH_TO_ESTIMATE = 2  # finished tests
 
 def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces: list[Pace]) -> None:
     workers, elapsed = job.workers_of(step), stop.t - step.started.t
-    attempts = [attempt for worker in workers for attempt in worker.attempts if attempt.start < stop.t]
+    attempts = [attempt for worker in workers for attempt in worker.tests if attempt.start < stop.t]
     finished = _finished(workers, stop.t)
     done = len(finished)
     before_tests = min((attempt.start for attempt in attempts), default=stop.t) - step.started.t
@@ -48,7 +48,7 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
 
 
 def _finished(workers: list[Worker], t: float) -> list[tuple[str, float]]:
-    attempts = (attempt for worker in workers for attempt in worker.attempts if attempt.outcome != "unfinished")
+    attempts = (attempt for worker in workers for attempt in worker.tests if attempt.outcome != "unfinished")
     return [(each.name, each.end - each.start) for each in attempts if each.end is not None and each.end <= t]
 
 

@@ -1,25 +1,30 @@
 """Assembles the report of a job, or of one of its steps."""
 
 from datetime import datetime, timezone
+from operator import itemgetter
 
 from civitals.monitor.diagnosis.early_warnings import early_warnings
 from civitals.monitor.diagnosis.findings import findings_of, ranked
 from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries, polled_peak
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
-from civitals.monitor.diagnosis.results import result_of
+from civitals.monitor.diagnosis.printed import name_suspects
+from civitals.monitor.diagnosis.results import bare_result, result_of
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.status import status_of
-from civitals.monitor.model.report import JobStatus, JobSummary, Report, SampleGap, Stall, StepSummary
+from civitals.monitor.model.report import AttemptResult, JobStatus, JobSummary, Report, SampleGap, Stall, StepSummary
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import Worker
 
 _NO_TEST_NAMES = (
-    "No pytest session was seen. If the command runs one, let PYTHONPATH and the CIVITALS_* variables reach it "
-    "(for tox: TOX_OVERRIDE='testenv.pass_env+=PYTHONPATH,CIVITALS_*'), or install civitals beside pytest."
+    "No test's name was seen. For pytest or unittest, let PYTHONPATH and the CIVITALS_* variables reach it "
+    "(for tox: TOX_OVERRIDE='testenv.pass_env+=PYTHONPATH,CIVITALS_*'). go test needs -v or -json, "
+    "and a script can call `civitals mark`."
 )
 _NO_PROBE = (
-    "No pytest session was seen. If the job runs one, `civitals doctor` on the runner says how to get test names."
+    "No test's name was seen. For pytest or unittest, `civitals doctor` on the runner says how to get them. "
+    "Put `civitals run --` before any other test runner."
 )
 
 
@@ -29,14 +34,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         raise ValueError("it holds no step")
     workers = job.workers_of(step)
     end = step.ended.t if step.ended else job.now
-    attempts = sorted(
-        ((each, worker) for worker in workers for each in worker.attempts), key=lambda pair: pair[0].start
-    )
-    gpus = {worker: GpuResults(job.gpus, worker) for worker in workers}
-    tests = [result_of(worker, attempt, end, gpus[worker]) for attempt, worker in attempts]
-    for (attempt, _), test in zip(attempts, tests, strict=True):
-        if job.outline.has_gap_in(attempt.start, attempt.end or end):
-            test.peak_exact = False  # a child may have come and gone
+    tests = _results(job, workers, end)
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
     findings = findings_of(job, step)
@@ -45,6 +43,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     except Exception as error:  # a fault in those must not cost the verdict
         notes.append(f"Leaks and near limits could not be worked out: {type(error).__name__}: {error}")
     findings = ranked([each for each in findings if not silencer.silences(each)])
+    name_suspects(findings, workers)
     summary = summarise(job, step, status_of(job, step, findings, tests))
     peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
@@ -52,9 +51,10 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         filter(None, (summary.gpu_peak_bytes, *(test.gpu_peak_bytes for test in tests))), default=None
     )
     failed = any(each.severity == "error" for each in findings)
-    if step.started.probe and not workers and step.ended and (job.saw_python or failed):
+    has_names = bool(tests) or any(not each.is_outside for each in workers)
+    if step.started.probe and not has_names and step.ended and (job.saw_python or failed):
         notes.append(_NO_TEST_NAMES)
-    if step.is_found and not workers and job.saw_python and failed:
+    if step.is_found and not has_names and job.saw_python and failed:
         notes.append(_NO_PROBE)
     gaps = [
         SampleGap(round(gap.since - job.started.t, 3), round(gap.t - job.started.t, 3))
@@ -75,6 +75,19 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         sources={source: problem or "ok" for source, problem in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _results(job: Job, workers: list[Worker], end: float) -> list[AttemptResult]:
+    results = []
+    for worker in (each for each in workers if not each.is_superseded):
+        gpus = GpuResults(job.gpus, worker)
+        results += [(each.start, bare_result(worker, each)) for each in worker.without_figures]
+        for attempt in (each for each in worker.attempts if not each.sharers):
+            result = result_of(worker, attempt, end, gpus)
+            if job.outline.has_gap_in(attempt.start, attempt.end or end):
+                result.peak_exact = False  # a child may have come and gone
+            results.append((attempt.start, result))
+    return [result for _, result in sorted(results, key=itemgetter(0))]
 
 
 def _stalls_so_far(job: Job) -> list[Stall]:

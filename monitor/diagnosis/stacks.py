@@ -9,7 +9,10 @@ from civitals.monitor.timeline.steps import Step
 
 _MAX_FRAMES = 15
 _MAX_THREADS = 8
-_HARNESS = re.compile(r"(^|[/<])(_pytest|pluggy|xdist|execnet|civitals_probe|pytest_(timeout|rerunfailures)\.py$)")
+_HARNESS = re.compile(
+    r"(^|[/<])(_pytest|pluggy|xdist|execnet|civitals_probe|pytest_(timeout|rerunfailures)\.py$"
+    r"|unittest/(case|suite|runner|main|loader|__main__)\.py$)"
+)
 
 
 def latest_stacks(step: Step, since: float, pids: Iterable[int]) -> list[ProcessStack]:

@@ -65,7 +65,7 @@ def explain_stall(
     subject = {
         "collection": f"Importing {activity.victim}" if activity.victim else "Starting pytest and loading conftest.py",
         "exit": "The tests had finished, but their process's exit",
-        None: "Between two tests, pytest",
+        None: f"Between two tests, {worker.header.runner}",
     }.get(activity.phase, f"The test's {activity.phase} phase")
     owner = worker.owner_at(pace.t)
     if owner.type == "fixture":

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from civitals.monitor.diagnosis.outside_stops import NEARLY_THE_LIMIT, ONE_TICK, first_sign_of_a_stop
 from civitals.monitor.model.records import Stopping
+from civitals.monitor.model.signals import is_crash
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step, is_crash
+from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE, Step
 
 _REACTION = 2.0  # which includes the wait for stacks
 _ONE_SEQUENCE = 15.0  # runners escalate from SIGINT to SIGKILL within this

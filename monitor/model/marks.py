@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from civitals.monitor.model.fields import Amount, BaseMark, Seconds, Status, Text
-from civitals.monitor.model.gpu_marks import GpuFailed, GpuMark
+from civitals.monitor.model.gpu_marks import GpuError, GpuFailed, GpuMark
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
+CUT = "..."  # ends a test's name of which only the start is known
 
 
 class Reading(Struct, array_like=True, frozen=True, gc=False):
@@ -84,6 +85,7 @@ class Header(BaseMark, tag="header"):
     pid_namespace: Text = ""
     dump_signal: Amount | None = None
     dump_descriptor: Amount | None = None
+    runner: Text = "pytest"
 
 
 class SessionStart(Measured, tag="session"):
@@ -235,6 +237,46 @@ class SessionEnd(Measured, tag="exit"):
     threads: list[LeftThread]  # those that Python will wait for
 
 
+# The next four come from outside the test process: from `run`, which reads its output, or from `civitals mark`.
+
+
+class Switch(BaseMark, tag="switch"):
+    """The marks that follow in this file are another worker's."""
+
+    to: Amount
+
+
+class Running(Measured, tag="running"):
+    """From now on, these tests are the ones that run in the process."""
+
+    ids: Annotated[list[Text], Meta(max_length=64)]
+    reset: bool = False
+
+
+class Concluded(BaseMark, tag="concluded"):
+    id: Text
+    outcome: Outcome
+    seconds: Seconds | None = None  # as its runner gives them
+    status: Status | None = None  # minus the signal that ended its process
+    whole_process: bool = False  # the other tests in the process were its cases
+
+
+class Printed(BaseMark, tag="printed"):
+    """A message that a resource ran out, of tests that did not pass, or near the end of the output with none."""
+
+    kind: Literal["gpu_oom", "gpu_fault", "alloc_failure", "exhausted", "timeout", "killed", "crash"]
+    cause: Text
+    what: Text
+    ids: Annotated[list[Text], Meta(max_length=64)]
+    at: Seconds
+    figures: Annotated[dict[Text, Amount], Meta(max_length=8)] = field(default_factory=dict)
+    gpu_error: GpuError | None = None
+
+
+def stands_for(name: str, test_id: str) -> bool:
+    return name == test_id or (name.endswith(CUT) and test_id.startswith(name.removesuffix(CUT)))
+
+
 def moment_of(failure: Refused | RanShort | GpuFailed) -> float:
     """That of the first reading after the error. By the time of its own mark, Python may have collected garbage."""
     return min(failure.t, failure.raised_at or failure.t)
@@ -269,5 +311,9 @@ Mark = (
     | Interrupted
     | ForkDied
     | SessionEnd
+    | Switch
+    | Running
+    | Concluded
+    | Printed
     | GpuMark
 )

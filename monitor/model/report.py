@@ -30,6 +30,10 @@ CAUSES = {
     "leak": ("memory", "gpu_memory", "descriptors", "threads", "processes", "disk", "shm"),
     "near_limit": ("memory", "gpu_memory", "time"),
 }
+IMPORTANCE = (
+    *("runner_lost", "oom_kill", "gpu_fault", "gpu_oom", "alloc_failure", "exhausted", "crash", "killed"),
+    *("timeout", "interrupted", "near_limit", "allocator_pressure", "leak"),
+)
 
 
 class Contributor(Struct, frozen=True):
@@ -51,7 +55,9 @@ class Finding(Struct, kw_only=True):
     advice: str
     evidence: list[str] = []
     stack: str | None = None
-    at_seconds: float  # since the job started
+    at_seconds: float | None  # since the job started; a log may not say
+    suspects: list[str] = []  # the tests that shared the process, where there is no telling which was the victim
+    figures: dict[str, int] = {}  # the bytes that a printed message gives
 
 
 class AllocatorUse(Struct, gc=False):
@@ -76,7 +82,7 @@ class GpuUse(Struct, gc=False):
 class AttemptResult(Struct, gc=False):
     id: str
     outcome: Outcome
-    duration_seconds: float
+    duration_seconds: float | None
     cpu_seconds: float | None
     peak_memory_bytes: int | None
     memory_growth_bytes: int | None
@@ -85,6 +91,7 @@ class AttemptResult(Struct, gc=False):
     gpu_peak_bytes: int | None
     worker: str
     gpus: tuple[GpuUse, ...] = ()
+    shared_with: tuple[str, ...] = ()  # some of the tests that were in its process too; its peak is theirs as well
 
     def allocator_total(self, figure: Literal["growth_bytes", "retained_bytes"]) -> int | None:
         """Over all devices."""
@@ -119,8 +126,8 @@ class JobSummary(Struct):
     name: str
     status: JobStatus
     exit_code: int | None
-    started_at: str
-    duration_seconds: float
+    started_at: str | None  # these two are unknown only for a log without times
+    duration_seconds: float | None
     cpu_seconds: float | None
     peak_memory_bytes: int | None
     memory_limit_bytes: int | None

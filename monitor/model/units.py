@@ -3,6 +3,8 @@
 import re
 import signal
 
+from civitals.monitor.model.signals import Signal
+
 MIB = 1 << 20
 _NUMBER = r"(\d{1,9}(?:\.\d{1,9})?)"
 _DURATION = rf"(?:{_NUMBER}d)?(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s?)?"
@@ -28,7 +30,7 @@ def count(number: int, noun: str) -> str:
 
 
 def signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+    return next((known.name for known in (*Signal, *signal.Signals) if known == number), f"signal {number}")
 
 
 def parse_duration(text: str) -> float:

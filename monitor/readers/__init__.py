@@ -1,1 +1,1 @@
-"""Readers of a command's output."""
+"""Reads test runners' output: live under `run`, and from a log for `explain`."""

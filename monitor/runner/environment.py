@@ -3,10 +3,6 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from civitals.monitor.runner.link import Link
 
 PROBE_FOLDER = str(Path(__file__).parents[1] / "probe")
 
@@ -22,14 +18,9 @@ def original_environment() -> dict[str, str]:
     return environment
 
 
-def job_environment(link: "Link", marks_folder: Path | None, reset_peak: bool) -> dict[str, str]:
+def with_probe(environment: dict[str, str], marks_folder: Path | None, reset_peak: bool = True) -> dict[str, str]:
     """Without `marks_folder`, the probe stays off."""
-    environment = original_environment()
-    environment |= {
-        "CIVITALS_JOB_ID": link.job_id,
-        "CIVITALS_STEP_ID": link.step,
-        "CIVITALS_AGENT_SOCKET": str(link.socket or ""),
-    }
+    environment = dict(environment)
     environment.pop("CIVITALS_MARKS_DIR", None)
     if marks_folder:
         environment |= {"CIVITALS_MARKS_DIR": str(marks_folder), "CIVITALS_RUN_PID": str(os.getpid())}

@@ -9,7 +9,7 @@ from typing import Literal
 from civitals.monitor import settings
 from civitals.monitor.ci import CiJob
 from civitals.monitor.model import messages
-from civitals.monitor.model.records import Spawned, StepEnded, Stopping
+from civitals.monitor.model.records import Note, Spawned, StepEnded, Stopping
 from civitals.monitor.model.report import Report
 from civitals.monitor.readers.last_words import last_gpu_error, last_words
 from civitals.monitor.runner.link import Link
@@ -70,6 +70,9 @@ class Observer:
 
     def spawned(self, pid: int) -> None:
         self._do(lambda: self.link.tell(Spawned(self.link.step, pid)))
+
+    def note(self, text: str) -> None:
+        self._do(lambda: self.link.tell(Note(text)))
 
     def check(self) -> None:
         if self.link.needs_a_check and self._tasks.empty():

@@ -1,4 +1,4 @@
-"""Passes the command's output on unchanged, remembering only how it ended."""
+"""Passes the command's output on unchanged, with a copy to the tap, and remembers how it ended."""
 
 import array
 import contextlib
@@ -12,6 +12,7 @@ import termios
 import threading
 
 from civitals.monitor.readers.last_words import TAIL_BYTES
+from civitals.monitor.runner.tap import Tap
 
 _CHUNK_BYTES = 1 << 16
 # It holds the pipe's reading end, and takes over when `run` is gone, for whatever reason. So
@@ -20,8 +21,8 @@ _KEEPER = "trap '' INT TERM HUP QUIT USR1 USR2; read -r _; exec cat <&2 2>/dev/n
 
 
 class Relay:
-    def __init__(self, destination: int) -> None:
-        self.tail = b""
+    def __init__(self, destination: int, tap: Tap) -> None:
+        self.tail, self._tap = b"", tap
         self._destination = destination
         self._source, self.entrance = os.pipe()
         self._stop_reader, self._stop_writer = os.pipe()
@@ -60,6 +61,7 @@ class Relay:
     def _move(self, most: int) -> int:
         data = os.read(self._source, most)
         self.tail = data[-TAIL_BYTES:] if len(data) >= TAIL_BYTES else (self.tail + data)[-TAIL_BYTES:]
+        self._tap.give(self._destination, data)  # first: the destination may be slow
         write_all(self._destination, data)
         return len(data)
 
@@ -97,15 +99,17 @@ class Output:
     """
 
     def __init__(self, read: bool) -> None:
-        self._read = read
+        self._read, self.tap = read, Tap()
         self._log_start = os.fstat(2).st_size  # what an appended file held before is not this command's
         self._relays: dict[int, Relay] = {}
         with contextlib.suppress(OSError):  # inheriting is always safe
             if read and _is_stream(1):
-                self._relays[1] = Relay(1)
+                self._relays[1] = Relay(1, self.tap)
             if read and _is_stream(2):
                 # One pipe for one destination: two would reorder lines.
-                self._relays[2] = self._relays[1] if 1 in self._relays and os.path.sameopenfile(1, 2) else Relay(2)
+                self._relays[2] = (
+                    self._relays[1] if 1 in self._relays and os.path.sameopenfile(1, 2) else Relay(2, self.tap)
+                )
 
     def entrance(self, descriptor: int) -> int | None:
         return self._relays[descriptor].entrance if descriptor in self._relays else None
@@ -117,6 +121,7 @@ class Output:
     def finish(self) -> None:
         for relay in set(self._relays.values()):
             relay.finish()
+        self.tap.finish()
 
     @property
     def error_tail(self) -> bytes:

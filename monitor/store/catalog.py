@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,8 +13,7 @@ from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
 from civitals.monitor.model.report import JobSummary, Report
-from civitals.monitor.sources.mark_files import MarkFiles
-from civitals.monitor.store import recording
+from civitals.monitor.store import locks, recording
 from civitals.monitor.timeline.job import Job
 
 CUT_OFF = "The recording stops before the job did: whatever recorded it was killed, or the machine went down."
@@ -68,7 +68,7 @@ class Catalog:
 
     def is_being_recorded(self, job_id: str) -> bool:
         try:
-            lock = recording.try_lock(self.path(job_id).parent, exclusive=False)
+            lock = locks.try_lock(self.path(job_id).parent, exclusive=False)
         except FileNotFoundError:
             return False
         if lock is not None:
@@ -98,6 +98,10 @@ class Catalog:
             yield records.StepEnded(t, step, None, cut_off=True)
 
     def _unread_marks(self, step: str, offsets: dict[str, int]) -> list[records.Marked]:
+        if sys.platform == "win32":
+            return []
+        from civitals.monitor.sources.mark_files import MarkFiles
+
         try:
             folder = os.open(self.marks_folder(step), os.O_RDONLY | os.O_DIRECTORY)
         except OSError:

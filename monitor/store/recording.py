@@ -1,7 +1,6 @@
 """The file format of a recording: the job's records, as JSON, in the order in which they were applied."""
 
 import contextlib
-import fcntl
 import os
 import sqlite3
 import threading
@@ -87,7 +86,7 @@ class Writer:
             for path in others:
                 descriptor = os.open(path, os.O_RDONLY)
                 try:
-                    os.fdatasync(descriptor)
+                    os.fsync(descriptor)
                 finally:
                     os.close(descriptor)
 
@@ -132,14 +131,3 @@ def read_label(path: Path) -> Label:
         owner, summary, daemon_boot = (*row, None, None, None)[:3]
         summary = msgspec.json.decode(summary, type=JobSummary) if summary else None
         return Label(owner, summary, daemon_boot, database.execute("PRAGMA user_version").fetchone()[0])
-
-
-def try_lock(folder: Path, exclusive: bool = True) -> int | None:
-    """The writer holds this lock on a job's folder. The kernel drops it, however the writer ends."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        return None
-    return descriptor

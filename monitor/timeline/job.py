@@ -19,7 +19,8 @@ from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
 
 _MAX_DEPARTED = 1000
 _HEARTBEAT = ("sleep", "touch")  # Jenkins runs these beside every step
-_NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied, marks.Interrupted)
+_RELAY_SECONDS = 0.2  # an inner `run`'s last output reaches the outer one a little after its end
+_NEEDS_EXPLAINING = (marks.Refused, marks.RanShort, marks.TimedOut, marks.ForkDied, marks.Interrupted, marks.Printed)
 
 
 class Job:
@@ -28,6 +29,7 @@ class Job:
         self.now = started.t
         self.steps: dict[str, Step] = {}
         self.workers: list[Worker] = []
+        self.sampled_workers: list[Worker] = []  # those that the last sample concerned: ctest has one for each test
         self.outline = Outline(started.t)
         self.history = History()
         self.ooms = OomEvents()
@@ -45,6 +47,7 @@ class Job:
         self._look_again = False
         self._arrivals: list[Process] = []
         self._streams: dict[tuple[str, str], Worker | None] = {}  # `None` for a session inside a test
+        self._switches: dict[tuple[str, str], str] = {}  # whose marks each file of several workers is at
         self._workers_by_process: dict[tuple[int, int], Worker] = {}
         self._by_worker: dict[Worker, Readings] = {}
         self._active: dict[Worker, None] = {}  # those with marks since the last sample, in order
@@ -131,30 +134,54 @@ class Job:
         return step in self.steps[process.step].lineage()
 
     def _apply_mark(self, record: records.Marked, mark: marks.Mark) -> None:
-        key = record.step, record.stream
+        file = record.step, record.stream
         self.now = max(self.now, mark.t)
+        if isinstance(mark, marks.Switch):
+            self._switches[file] = f"{record.stream}#{mark.to}"
+            return
+        key = (record.step, self._switches[file]) if file in self._switches else file
         if worker := self._streams.get(key):
+            if worker.header.runner == "output" and self._is_anothers_output(worker.step, mark):
+                return
             worker.apply(mark)
             self._active[worker] = None
             if isinstance(mark, _NEEDS_EXPLAINING):
                 self.history.pin("failure")
         elif isinstance(mark, marks.Header) and key not in self._streams:
-            self._streams[key] = self._add_worker(record, mark)
+            self._streams[key] = self._add_worker(*key, mark)
 
-    def _add_worker(self, record: records.Marked, header: marks.Header) -> Worker | None:
+    def _is_anothers_output(self, step: str, mark: marks.Mark) -> bool:
+        """That of a test which a probe follows, or of a `run` inside this one."""
+        if isinstance(mark, marks.Running) and not mark.ids:
+            return False
+        probed = (each for each in self._by_worker if not each.is_outside)
+        return self._has_inner_step(step, mark.t) or any(each.activity_at(mark.t).span for each in probed)
+
+    def _has_inner_step(self, step: str, t: float) -> bool:
+        inner = (each for each in self.steps.values() if each.parent is self.steps[step] and each.started.t <= t)
+        return any(each.ended is None or t < each.ended.t + _RELAY_SECONDS for each in inner)
+
+    def _add_worker(self, step: str, stream: str, header: marks.Header) -> Worker | None:
+        worker = Worker(header, step, stream, f"main{len(self.workers) + 1}" if self.workers else "main")
         above = (self._workers_by_process.get(entry) for entry in header.lineage[1:])
-        parent = next(filter(None, above), None)
-        if parent and parent.activity_at(header.t).phase in ("setup", "call", "teardown"):
+        worker.parent = parent = next(filter(None, above), None)
+        in_a_test = parent and parent.activity_at(header.t).phase in ("setup", "call", "teardown")
+        if parent and in_a_test and (not parent.is_outside or header.runner == "mark"):
             return None  # a session that a test started is part of that test
-        name = f"main{len(self.workers) + 1}" if self.workers else "main"
-        worker = Worker(header, record.step, record.stream, name)
-        worker.parent = parent
-        self.workers.append(worker)
+        if header.lineage and worker.is_outside and header.runner != "mark" and self._has_inner_step(step, self.now):
+            return None
         for identity in header.lineage[:1]:
+            other = self._workers_by_process.get(identity)
+            if other and worker.is_outside and not other.exit:
+                return None  # what is known from inside the process is better
+            if other and other.is_outside:
+                other.process, other.is_superseded, worker.parent = None, True, other
             self._workers_by_process[identity] = worker
-            for process in self.live.values():
-                if (process.local_pid, process.start_tick) == identity:
+            for process in list(self.live.values()):
+                below = worker.is_outside and not process.worker and process.parent and process.parent.worker is worker
+                if below or (process.local_pid, process.start_tick) == identity:
                     self._place(process)
+        self.workers.append(worker)
         return worker
 
     def _see_process(self, seen: records.ProcessSeen) -> None:
@@ -252,6 +279,7 @@ class Job:
         for process, reading in snapshot.processes.items():
             if process.worker:
                 by_worker.setdefault(process.worker, {})[process] = reading
+        self.sampled_workers = [*{**self._active, **by_worker, **self._by_worker}]
         for worker in {**self._active, **by_worker}:
             take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since)
         self._by_worker, self._active = by_worker, {}

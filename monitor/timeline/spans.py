@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -10,6 +12,8 @@ from civitals.monitor.model.report import Phase
 
 if TYPE_CHECKING:
     from civitals.monitor.timeline.child_usage import ChildUsage
+
+_GOOGLETEST_CASE = re.compile(r"((?:\w+/)?\w+\.\w+)/\w+")
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +46,10 @@ class Attempt(Span):
     forked_pid: int | None = None
     forked_status: int | None = None  # if that child died before the test ended
     time_limit: float | None = None
+    sharers: tuple[str, ...] = ()  # it is only a stretch in which these ran, and none of them has figures
+    stretches: Sequence[Attempt] = ()  # those that it ran in, if it has no figures of its own
+    is_whole: bool = False  # it is the whole of its process, and the other tests there are its cases
+    told_seconds: float | None = None  # by its runner
     # From samples:
     sampled_peak: int = 0
     sampled_mapped_files: int = 0
@@ -77,4 +85,10 @@ class Attempt(Span):
 def family(test_id: str) -> str:
     """The id that the cases of a parametrized test share. A path may hold brackets too."""
     path, separator, name = test_id.partition("::")
+    if not separator and (case := _GOOGLETEST_CASE.fullmatch(path)):
+        return case[1]
     return path + separator + name.partition("[")[0]
+
+
+def one_of(tests: Sequence[str]) -> str:
+    return "one of " + ", ".join(tests[:4]) + (f" and {len(tests) - 4} more" if tests[4:] else "")

@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-import signal
 from collections import deque
 from dataclasses import dataclass, field
 
 from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, Stopping
+from civitals.monitor.model.signals import exit_code_of
 from civitals.monitor.timeline.high_water import HighWater
 from civitals.monitor.timeline.processes import Process
 
 TIMED_OUT_EXIT_CODE = 124
 _SOME_CPU, _IDLE_CORES = 0.1, 0.02
 _LULL_SECONDS = 2.0
-_CRASH_SIGNALS = (
-    signal.SIGSEGV,
-    signal.SIGBUS,
-    signal.SIGABRT,
-    signal.SIGFPE,
-    signal.SIGILL,
-    signal.SIGTRAP,
-    signal.SIGSYS,
-)
-
-
-def is_crash(status: int | None) -> bool:
-    """Whether it ended of a fault of its own, and not of a signal that somebody sent."""
-    return status is not None and exit_code_of(status) - 128 in _CRASH_SIGNALS
-
-
-def exit_code_of(status: int) -> int:
-    """As a shell reports it: 128 + N for signal N."""
-    return 128 - status if status < 0 else status
 
 
 @dataclass(eq=False)

@@ -18,6 +18,7 @@ PACKAGES = (
     "python3,python3-pip,python3-venv"
 )
 LIBRARIES = (
+    "ahocorasick-rs "
     "apscheduler cramjam msgspec platformdirs prometheus-client protobuf py-spy pytest pytest-forked pytest-xdist"
 )
 GUEST_PYTHON = "3.11"  # Debian 12's

@@ -2,7 +2,7 @@
 
 That interpreter is not ours: standard library only, Python 3.8 or newer, no threads, no
 processes, and no exception ever escapes. Every Python in the job imports this file, so it
-imports nothing until pytest appears.
+imports nothing until pytest or unittest appears.
 """
 
 import sys
@@ -11,7 +11,7 @@ OLDEST_PYTEST = 7
 
 
 class ImportWatcher:
-    """A finder that sees pytest being imported, and loads the rest of the probe.
+    """A finder that sees pytest or unittest being imported, and loads the rest of the probe.
 
     It stays on `sys.meta_path`, because leaving while Python walks that list would skip the
     next finder.
@@ -24,6 +24,11 @@ class ImportWatcher:
             return _spec_hidden_from_coverage(name, f"{path[0]}/{name.partition('.')[2]}.py")
         if not self.done and name.startswith("_pytest."):
             self._add_plugin()
+        elif name == "unittest.loader":  # by now its cases and suites are defined
+            try:
+                __import__("civitals_probe.unittest_patch", fromlist=["install"]).install()
+            except Exception:
+                pass
         return None
 
     def _add_plugin(self) -> None:

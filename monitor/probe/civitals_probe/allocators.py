@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import Callable
 
+from .basics import Basics
 from .frameworks import Jax, Pool, Stats, Torch
-from .system import Real
 
 _MAX_TRACEBACKS = 64
 _MAX_FAILED_READS = 5  # a custom allocator has no statistics, and raising is slow
@@ -59,7 +59,7 @@ class Allocators:
         watched.last, self._moved, self._busy = stats, True, True
         figures = str(list(stats)).replace("None", "null").replace(" ", "")  # every GPU test pays for this
         if "-" not in figures:
-            self._hold(f'{{"k":"pool_stats","t":{Real.now():.6f},"pool":{watched.number},"stats":{figures}}}\n')
+            self._hold(f'{{"k":"pool_stats","t":{Basics.now():.6f},"pool":{watched.number},"stats":{figures}}}\n')
 
     def end_subtest(self, name: Callable[[], str]) -> None:
         self.read()
@@ -70,6 +70,6 @@ class Allocators:
     def watch_traceback(self, holder: object, test: str) -> None:
         """A failed test's tensors stay until `holder` goes. If the next test's own replace them, no figure moves."""
         self.read()  # this may be the test that initialised one
-        if self._busy:
+        if self._busy and holder is not None:
             self._tracebacks = [*self._tracebacks[1 - _MAX_TRACEBACKS :], (weakref.ref(holder), test)]
             self._busy = False

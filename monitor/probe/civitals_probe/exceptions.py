@@ -9,10 +9,10 @@ from types import TracebackType
 from typing import Iterator
 
 from . import gpu_messages
-from .space import SHM
-from .system import text
+from .text import text
 
 MAX_FRAMES = 60
+SHM = "/dev/shm"
 _MAX_CHAINED = 20
 _GPU_LIBRARIES = ("cuda", "cupy", "cupy_backends", "numba", "numba_cuda", "pycuda", "rmm", "tensorflow")
 _GPU_WORDS = 30_000  # characters; a child's error may come after its whole traceback

@@ -11,7 +11,8 @@ from types import ModuleType
 from typing import Any, Callable, NamedTuple, Optional, Tuple
 
 from . import cuda_driver
-from .system import Real, text
+from .basics import Basics
+from .text import text
 
 Stats = Tuple[Optional[int], ...]  # a `model.gpu_marks.PoolStats`
 _MAX_DEVICES = 32
@@ -102,7 +103,7 @@ class _TorchPool:
         )
 
     def _describe(self) -> dict[str, object]:
-        settings = ",".join(Real.environment.get(name, "") for name in _TORCH_SETTINGS).replace(" ", "")
+        settings = ",".join(Basics.environment.get(name, "") for name in _TORCH_SETTINGS).replace(" ", "")
         fields: dict[str, object] = {
             "library": "torch",
             "backend": self._backend,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from . import libc
+from .plain_recorder import FORMAT, file_stem
 from .system import KeptFile, Real, read_file
 
-FORMAT = 1
 MAX_UNWRITTEN_BYTES = 1 << 20
 MAX_ANCESTORS = 32
 _RESERVE_BYTES = 64 << 10  # so that the marks which explain a full disk can be written to it
@@ -15,7 +15,7 @@ _RESERVE_BYTES = 64 << 10  # so that the marks which explain a full disk can be 
 
 class MarkFile:
     def __init__(self, folder: str) -> None:
-        self.stem = os.path.join(folder, f"{Real.getpid()}-{os.urandom(12).hex()}")
+        self.stem = file_stem(folder)
         self._unwritten = b""
         self._until_next_reserve = 0
         self._file = KeptFile(self.stem + ".marks", Real.APPEND, tag=57)

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from .system import text
+from .text import text
 
 _MAX_FILE_BYTES = 1 << 20
 MAX_TABLE_CHARACTERS = 60_000

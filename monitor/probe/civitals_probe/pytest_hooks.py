@@ -7,10 +7,10 @@ import os
 import re
 from typing import Any, Callable, Generator, TypeVar, cast
 
+from .plain_recorder import PlainRecorder
 from .project import project_settings
-from .pytest_names import fixture_name, is_path, reporters, subtest_name
-from .recorder import Recorder
-from .system import text
+from .pytest_names import fixture_name, is_path, reporters, subtest_of
+from .text import text
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Wrapper = Generator[None, Any, None]
@@ -45,7 +45,7 @@ def _safely(method: _Function) -> _Function:
 
 
 class SessionHooks:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: PlainRecorder) -> None:
         self._recorder = recorder
         self._finished = False
         self._time_limit: float | None = None
@@ -53,7 +53,6 @@ class SessionHooks:
         self._captured = 0
         self._shared_fixtures: set[str] = set()
         self._in_use: set[str] = set()
-        recorder.measured_mark("session")
 
     @_safely
     def pytest_sessionstart(self, session: Any) -> None:
@@ -146,7 +145,7 @@ class SessionHooks:
     def pytest_exception_interact(self, call: Any, report: Any) -> None:
         if self._recorder.in_test:
             self._recorder.set_outcome("failed")
-            self._recorder.failed_with(call.excinfo.value, report.capstderr, subtest_name(report))
+            self._recorder.failed_with(call.excinfo.value, report.capstderr, subtest_of(report))
 
     @hook(tryfirst=True)
     @_safely
@@ -161,7 +160,7 @@ class SessionHooks:
         if self._recorder.in_test:
             self._recorder.end_aside("report")
             if "context" in vars(report):
-                self._recorder.allocators.end_subtest(lambda: subtest_name(report))
+                self._recorder.allocators.end_subtest(lambda: subtest_of(report))
             if report.sections:  # each report has those of the phases before it too
                 self._captured = sum(len(content) for _, content in report.sections)
             # Subtests report before their test does, so the last word on skipping is the test's.
@@ -193,7 +192,7 @@ class SessionHooks:
     @_safely
     def _note_folder(self, outcome: Any) -> None:
         if not outcome.excinfo:
-            self._recorder.space.give_folder(os.fspath(outcome.get_result()))
+            self._recorder.give_folder(os.fspath(outcome.get_result()))
 
     @_safely
     def _start_fixture(self, fixturedef: Any) -> None:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .system import text
+from .text import subtest_name, text
 
 _GENERATED_FIXTURE = re.compile(r"^_(?:unittest|xunit)_(\w+?)_fixture_(.*)")
-_PLAIN = (str, int, float, bool, type(None))
-_LONGEST_VALUE = 20  # a size or a type's name, and not a whole object's repr
 
 
 def is_path(node_id: str) -> bool:
@@ -33,12 +31,7 @@ def reporters(hooks: Any) -> str:
     )
 
 
-def subtest_name(report: Any) -> str:
-    """Empty for a test's own report. Only short, plain values are spelled out: showing a tensor would run kernels."""
+def subtest_of(report: Any) -> str:
+    """Empty for a test's own report."""
     context: Any = vars(report).get("context")
-    if not hasattr(context, "kwargs"):
-        return ""
-    parts = [context.msg] if type(context.msg) is str else []
-    values = {key: str(value) if type(value) in _PLAIN else "" for key, value in context.kwargs.items()}
-    parts += [f"{key}={value if 0 < len(value) <= _LONGEST_VALUE else '...'}" for key, value in values.items()]
-    return text(", ".join(parts), 200)
+    return subtest_name(context.msg, context.kwargs) if hasattr(context, "kwargs") else ""

@@ -1,4 +1,4 @@
-"""Writes a mark at each boundary of a test session. It knows nothing of any one framework."""
+"""The recorder on Linux, whose marks carry readings of the process."""
 
 from __future__ import annotations
 
@@ -11,22 +11,19 @@ from .allocators import Allocators
 from .gauges import NO_LIMITS, Gauges, address_space_limit, descriptor_kinds, raw_limits
 from .imports import FirstImports
 from .mark_file import MarkFile, header
+from .plain_recorder import PlainRecorder
 from .space import Space
-from .system import Real, text
+from .system import Real
+from .text import text
 from .threads import Threads
 
 _BACK_TO_BACK = 0.001  # a test that starts this soon after the last one shares its reading
 _GROWING = 16 << 10  # bytes a test, on average; pytest's own reports take about a quarter of that
 
 
-class Recorder:
-    """One per process. A child forked between tests (`pytest --forked`) goes on writing to its file."""
-
-    def __init__(self, folder: str) -> None:
-        self.silenced = False
-        self.forked = False
-        self.in_test = False
-        self.growing = True  # whether recent tests have each left memory behind
+class Recorder(PlainRecorder):
+    def _begin(self, folder: str, runner: str) -> None:
+        self.growing = True
         self.space = Space()
         self._file = MarkFile(folder)
         self._may_reset_peak = not os.environ.get("CIVITALS_NO_PEAK_RESET")
@@ -34,16 +31,12 @@ class Recorder:
         self._last_reading, self._last_test_ended = "null", 0.0
         self._tracer = int(os.environ.get("CIVITALS_RUN_PID") or 0)
         self._limits = NO_LIMITS
-        self._outcome = "passed"
-        self._test = ""
-        self._raised_at: float | None = None
         self._threads = Threads()
         self.allocators = Allocators(self.mark, self._file.hold)
         self._aside: str | None = None
         self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
-        self.mark("header", **header(), **(self._offer_stack_dumps() if self._tracer else {}))
-        os.register_at_fork(after_in_child=self._after_fork)
+        self.mark("header", **header(), runner=runner, **(self._offer_stack_dumps() if self._tracer else {}))
         imports = FirstImports(
             self._is_tests_turn, lambda name: self.begin_aside("import", text(name)), lambda: self.end_aside("import")
         )
@@ -65,8 +58,7 @@ class Recorder:
         return {"dump_signal": number, "dump_descriptor": descriptor}
 
     def _after_fork(self) -> None:
-        self.forked = True
-        self.silenced = self.silenced or self.in_test  # a test's child is part of that test
+        super()._after_fork()
         self._file.forget_unwritten()
         self._gauges, self._last_test_ended = Gauges(self._may_reset_peak), 0.0
         if not self.silenced:
@@ -74,8 +66,8 @@ class Recorder:
             self.space.start_counting()
         libc.allow_tracing_by(self._tracer)
 
-    def mark(self, kind: str, **fields: object) -> None:
-        self._file.write(Real.encode({"k": kind, "t": Real.now(), **fields}) + "\n")
+    def _write(self, line: str) -> None:
+        self._file.write(line)
 
     def measured_mark(self, kind: str, **fields: object) -> None:
         self._gauges.limited = raw_limits() != NO_LIMITS
@@ -142,7 +134,6 @@ class Recorder:
         return self.in_test and not (self.silenced or self._aside)
 
     def begin_aside(self, what: str, name: str) -> None:
-        """Work in the middle of a test that is not the test's own."""
         if self._is_tests_turn():
             self._aside = what
             self.measured_mark("aside", what=what, name=name)
@@ -152,33 +143,18 @@ class Recorder:
             self._aside = None
             self.measured_mark("aside_end")
 
-    def set_outcome(self, outcome: str) -> None:
-        if self._outcome != "failed":
-            self._outcome = outcome
+    def give_folder(self, folder: str) -> None:
+        self.space.give_folder(folder)
 
-    def note_exception(self, holder: object) -> None:
-        """Before pytest builds its report, which often sets off a collection of the garbage that took the room."""
-        self.allocators.watch_traceback(holder, self._test)
-        self._raised_at = Real.now() + 1e-6 if self.in_test else None  # some marks round their time
-
-    def note_gpu_error(self, error: BaseException, output: str = "", subtest: str = "") -> None:
-        found = exceptions.gpu_error(error, output)
-        if found is not None:
-            self.allocators.read()
-            self.mark("gpu_error", error=found, subtest=subtest, raised_at=self._raised_at)
-
-    def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
-        """`output` is what the test and its children wrote to stderr."""
-        self.note_gpu_error(error, output, subtest)
+    def _note_shortage(self, error: BaseException) -> bool:
         refusal = exceptions.refused_allocation(error, limited=raw_limits() != NO_LIMITS)
         if refusal is not None:
             self.measured_mark("refused", **refusal, limit=address_space_limit(), raised_at=self._raised_at)
-        elif exceptions.is_pytest_timeout(error):
-            self.mark("timed_out", frames=exceptions.frames(error))
-        else:
-            shortage = exceptions.shortage(error)
-            if shortage:
-                self._ran_short(*shortage)
+            return True
+        shortage = exceptions.shortage(error)
+        if shortage:
+            self._ran_short(*shortage)
+        return bool(shortage)
 
     def _ran_short(self, resource: str, from_kernel: bool, file: str) -> None:
         mount = self.space.watch(file) if file and resource == "space" else ""
@@ -196,20 +172,10 @@ class Recorder:
             kinds=descriptor_kinds(limit) if resource == "descriptors" else {},
         )
 
-    def interrupted_by(self, error: BaseException) -> None:
-        self.mark("interrupted", frames=exceptions.frames(error), by_sigint=type(error) is KeyboardInterrupt)
-        self.set_outcome("unfinished")
-        self.end_test()
-
-    def credit_threads_to_test(self) -> None:
-        self.credit_new_threads("test", self._test)
-
     def credit_new_threads(self, owner_type: str, owner: str) -> None:
         if self._threads.credit_new(owner_type, owner):
             self.mark("threads", left_by=self._threads.left_by)
             self._mark_if("thread_faults", self._threads.faults(self._gauges.memory, always=True))
 
-    def end_session(self, status: int | None) -> None:
-        self.set_outcome("unfinished")  # a test that is still open was cut short
-        self.end_test()
-        self.measured_mark("exit", status=status, threads=self._threads.awaited_at_exit())
+    def _threads_awaited_at_exit(self) -> list[tuple[int, str, str, str]]:
+        return self._threads.awaited_at_exit()

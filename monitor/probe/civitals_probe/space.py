@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getpagesize, getrusage
 
-from .system import KeptFile, Real, read_file, text
+from .exceptions import SHM
+from .system import KeptFile, Real, read_file
+from .text import text
 
-SHM = "/dev/shm"
 MAX_DISKS = 6
 _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay", "tmpfs")  # any other may be slow, or hang
 _STEP_BYTES, _STEP_INODES = 256 << 10, 16  # smaller changes wait until they add up

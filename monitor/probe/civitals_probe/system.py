@@ -1,4 +1,4 @@
-"""The operating system's calls, as they were before any test could patch them."""
+"""Linux's calls, as they were before any test could patch them."""
 
 from __future__ import annotations
 
@@ -10,20 +10,15 @@ import threading
 import time
 from typing import Any
 
+from .basics import Basics
+
 _F_SETSIG, _F_GETSIG = 10, 11
 
 
-class Real:
-    """Class attributes, because freezegun and pyfakefs replace the globals of every module."""
-
-    now = staticmethod(time.monotonic)
+class Real(Basics):
     cpu = staticmethod(time.process_time)
-    getpid = staticmethod(os.getpid)
-    open = staticmethod(os.open)
     read = staticmethod(os.read)
     pread = staticmethod(os.pread)
-    write = staticmethod(os.write)
-    close = staticmethod(os.close)
     fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
     fstat = staticmethod(os.fstat)
@@ -35,14 +30,10 @@ class Real:
     locate: Any = staticmethod(os.path.realpath)
     get_timer = staticmethod(signal.getitimer)
     set_timer = staticmethod(signal.setitimer)
-    thread_id = staticmethod(threading.get_ident)
     threads = staticmethod(threading.enumerate)
-    encode = staticmethod(json.JSONEncoder(separators=(",", ":"), check_circular=False).encode)
     quote = staticmethod(json.encoder.encode_basestring_ascii)
-    environment = os.environ
     READ = os.O_RDONLY
     WRITE = os.O_WRONLY
-    APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 
 
 class KeptFile:
@@ -77,10 +68,3 @@ def read_file(path: str) -> bytes:
         return b"".join(iter(lambda: Real.read(descriptor, 16384), b""))
     finally:
         Real.close(descriptor)
-
-
-def text(value: str, limit: int = 1000) -> str:
-    """Bounded, valid UTF-8. A long value keeps its end, which is what tells test cases apart."""
-    if len(value) > limit:
-        value = value[: limit - 103] + "..." + value[-100:]
-    return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()

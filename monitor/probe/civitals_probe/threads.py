@@ -6,7 +6,8 @@ from resource import RUSAGE_SELF, getrusage
 from threading import Thread
 from typing import NamedTuple
 
-from .system import Real, read_file, text
+from .system import Real, read_file
+from .text import text
 
 MAX_THREADS = 50
 _MAX_WATCHED = 16

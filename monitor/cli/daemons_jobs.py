@@ -1,0 +1,30 @@
+"""The jobs that a daemon keeps, for the commands that browse them."""
+
+from collections.abc import Callable
+from typing import IO
+
+from civitals.monitor.agent.client import AgentLost, find_daemon
+from civitals.monitor.errors import UserError
+from civitals.monitor.model import messages
+from civitals.monitor.model.report import JobSummary
+
+_PATIENCE = 60.0
+
+
+def list_jobs(warn: Callable[[str], None]) -> list[JobSummary]:
+    try:
+        daemon = find_daemon()
+        return daemon[0].ask(messages.ListJobs(), messages.Jobs, _PATIENCE).jobs if daemon else []
+    except AgentLost as reason:
+        warn(f"the daemon's jobs are missing: {reason}")
+        return []
+
+
+def fetch(job_id: str, destination: IO[bytes]) -> None:
+    try:
+        daemon = find_daemon()
+        if daemon is None:
+            raise AgentLost("it has gone away")
+        daemon[0].ask(messages.Fetch(job_id), messages.Done, _PATIENCE, [destination.fileno()])
+    except AgentLost as reason:
+        raise UserError(f"the daemon did not hand over job {job_id}: {reason}") from reason

@@ -1,0 +1,41 @@
+"""`civitals explain`."""
+
+import argparse
+import sys
+
+from civitals.exporters import json_report, markdown, terminal
+from civitals.monitor.explain.log_files import logs_in
+from civitals.monitor.explain.story import Story
+from civitals.monitor.explain.verdict import report_of
+from civitals.monitor.model.report import IMPORTANCE, Report
+
+_MAX_OTHER_JOBS = 20
+
+
+def explain(arguments: argparse.Namespace) -> int:
+    worst, others = None, []
+    with logs_in(arguments.log) as logs:
+        for log in logs:
+            report = report_of(Story(log))
+            if worst is None or _matters_less(report) < _matters_less(worst):
+                worst, report = report, worst
+            if report and report.job.status not in ("passed", "finished"):
+                others.append(_in_brief(report))
+    assert worst
+    if logs[1:]:
+        worst.notes += [f"This is the worst of the archive's {len(logs):,} jobs.", *others[:_MAX_OTHER_JOBS]]
+    as_text = markdown.summary if arguments.format == "markdown" else terminal.explanation
+    sys.stdout.buffer.write(json_report.encode(worst) if arguments.format == "json" else as_text(worst).encode())
+    return 0
+
+
+def _matters_less(report: Report) -> tuple[int, bool, bool]:
+    """One job's failure often gets the others cancelled."""
+    errors = [each for each in report.findings if each.severity == "error" and each.kind != "interrupted"]
+    importance = min((IMPORTANCE.index(each.kind) for each in errors), default=len(IMPORTANCE))
+    return importance, report.job.status != "failed", not report.findings
+
+
+def _in_brief(report: Report) -> str:
+    found = (f": {each.kind}/{each.cause}" + (f" in {each.victim}" if each.victim else "") for each in report.findings)
+    return f"Job {report.job.name} {report.job.status.replace('_', ' ')}{next(found, '')}."

@@ -1,0 +1,70 @@
+"""`civitals mark`. The process that calls it is the worker, and the children that it starts are the test's."""
+
+import argparse
+import contextlib
+import fcntl
+import os
+import re
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from civitals.monitor import settings
+from civitals.monitor.model import marks
+from civitals.monitor.probe.civitals_probe.text import text
+from civitals.monitor.readers.reader import Member
+from civitals.monitor.sources import from_outside
+from civitals.monitor.sources.process import read_stat
+
+_MOST_AT_ONCE = 16  # so that the last mark, which is all the state there is, fits in the tail
+_TAIL_BYTES = 128 << 10
+
+
+def mark(arguments: argparse.Namespace) -> int:
+    folder = os.environ.get("CIVITALS_MARKS_DIR")
+    if folder and not settings.is_set("CIVITALS_DISABLE"):
+        with contextlib.suppress(Exception):  # under `set -e`, a failure here would be the job's
+            _mark(Path(folder), arguments.event == "start", text(arguments.name) or "?", arguments.status)
+    return 0
+
+
+def _caller() -> Member:
+    """Not a shell that was started for this one command, as by system() or make."""
+    pid = os.getppid()
+    words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+    stat = read_stat(pid)
+    if stat and words[1:2] == [b"-c"] and words[0].endswith(b"sh") and not re.search(rb"[;&|\n]", words[2]):
+        pid, stat = stat.parent, read_stat(stat.parent)
+    assert stat
+    return Member(pid, stat.start_tick, stat.parent, stat.name)
+
+
+def _mark(folder: Path, is_start: bool, name: str, status: int) -> None:
+    caller = _caller()
+    path = folder / f"{caller.pid}-{caller.start_tick:016x}.marks"
+    with open(
+        os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644), "r+b"
+    ) as file:
+        if os.fstat(file.fileno()).st_uid != os.geteuid():
+            return
+        fcntl.flock(file, fcntl.LOCK_EX)
+        running, t = _running(file), time.monotonic()
+        found: list[marks.Mark] = []
+        if running is None:
+            os.fchmod(file.fileno(), 0o644)  # for a daemon of another user
+            found += [from_outside.header_of(caller.pid, "mark", t), marks.Named(t, text(caller.name))]
+        others = [each for each in running or () if each != name]
+        if not is_start:
+            signal = 128 - status if 128 < status <= 192 else None
+            found.append(marks.Concluded(t, name, "failed" if status else "passed", status=signal))
+        now = [*others, name][-_MOST_AT_ONCE:] if is_start else others
+        found.append(marks.Running(t, from_outside.reading_of(caller), now))
+        file.write(msgspec.json.Encoder().encode_lines(found))
+
+
+def _running(file: BinaryIO) -> list[str] | None:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+    lines = file.read().splitlines()
+    return msgspec.json.decode(lines[-1], type=marks.Running).ids if lines else None

@@ -1,0 +1,55 @@
+"""`civitals run` on macOS and Windows."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import subprocess
+
+from civitals.monitor import ci, settings
+from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, restore_signals, run_unwatched
+from civitals.monitor.cli.voice import Voice
+from civitals.monitor.model.records import Spawned, StepEnded
+from civitals.monitor.model.signals import exit_code_of
+from civitals.monitor.portable.supervisor import Supervisor
+from civitals.monitor.portable.watcher import Watcher
+from civitals.monitor.probe.civitals_probe.basics import Basics
+from civitals.monitor.runner.environment import original_environment, with_probe
+from civitals.monitor.timeline.steps import TIMED_OUT_EXIT_CODE
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command: list[str] = arguments.command
+    if settings.is_set("CIVITALS_DISABLE"):
+        restore_signals()
+        become(command)
+    try:
+        voice = Voice(_write, arguments.json)
+        job = ci.identify(os.environ, arguments.name, os.path.basename(command[0]) or "job")
+        watcher = Watcher(job, not arguments.no_probe, arguments.timeout)
+        supervisor = Supervisor(watcher, arguments.timeout)
+        environment = with_probe(original_environment(), None if arguments.no_probe else watcher.marks.path)
+    except Exception as error:
+        restore_signals()
+        run_unwatched(command, error)
+    if arguments.listen or arguments.remote_write:
+        voice.say("metrics need Linux; running without them")
+    try:
+        # Windows would not find `npm.cmd` by itself.
+        child = subprocess.Popen(command, executable=shutil.which(command[0]), env=environment, close_fds=False)
+    except OSError as error:
+        voice.say(cannot_run(command[0], error))
+        watcher.finish(StepEnded(Basics.now(), watcher.step, exit_code_for(error)))
+        return exit_code_for(error)
+    watcher.tell(Spawned(watcher.step, child.pid))
+    status = supervisor.supervise(child)
+    if report := watcher.finish(StepEnded(Basics.now(), watcher.step, status)):
+        voice.show(report)
+    else:
+        voice.say(f"no verdict for this job: {watcher.problem}")
+    return TIMED_OUT_EXIT_CODE if supervisor.timed_out else exit_code_of(status)
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(OSError), open(2, "wb", closefd=False) as stderr:
+        stderr.write(text.encode(errors="backslashreplace"))

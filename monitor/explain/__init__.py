@@ -1,0 +1,1 @@
+"""The report of a job that had no agent, from its log alone."""

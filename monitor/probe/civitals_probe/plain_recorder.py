@@ -1,0 +1,126 @@
+"""Writes a mark at each boundary of a test session, on any platform. It knows nothing of any one framework."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import exceptions
+from .allocators import Allocators
+from .basics import Basics
+from .text import text
+
+FORMAT = 1
+
+
+def file_stem(folder: str) -> str:
+    return os.path.join(folder, f"{Basics.getpid()}-{os.urandom(12).hex()}")
+
+
+class PlainRecorder:
+    """One per process. It measures no memory, which is left to the samples; Linux's `Recorder` adds that."""
+
+    def __init__(self, folder: str, runner: str) -> None:
+        self.silenced = self.forked = self.in_test = False
+        self.growing = False  # whether recent tests have each left memory behind
+        self._outcome, self._test = "passed", ""
+        self._raised_at: float | None = None
+        self._begin(folder, runner)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    def _begin(self, folder: str, runner: str) -> None:
+        self._path = file_stem(folder) + ".marks"
+        self.allocators = Allocators(self.mark, self._write)
+        pid = Basics.getpid()
+        self.mark("header", format=FORMAT, pid=pid, lineage=[(pid, 0), (os.getppid(), 0)], runner=runner)
+
+    def _after_fork(self) -> None:
+        """A child forked between tests (`pytest --forked`) goes on writing to its parent's file."""
+        self.forked = True
+        self.silenced = self.silenced or self.in_test  # a test's child is part of that test
+
+    def _write(self, line: str) -> None:
+        descriptor = Basics.open(self._path, Basics.APPEND, 0o600)
+        try:
+            Basics.write(descriptor, line.encode())
+        finally:
+            Basics.close(descriptor)
+
+    def mark(self, kind: str, **fields: object) -> None:
+        self._write(Basics.encode({"k": kind, "t": Basics.now(), **fields}) + "\n")
+
+    def measured_mark(self, kind: str, **fields: object) -> None:
+        self.allocators.read()
+        self.mark(kind, **fields, r=None)
+
+    def start_test(self, test_id: str, time_limit: float | None) -> None:
+        self.end_test()
+        self.in_test, self._outcome, self._test = True, "passed", text(test_id)
+        pid = Basics.getpid() if self.forked else None
+        self.measured_mark("test", id=self._test, reset=False, pid=pid, time_limit=time_limit)
+
+    def start_phase(self, phase: str) -> None:
+        self.mark(phase)
+
+    def end_test(self, captured: int = 0) -> None:
+        if self.in_test:
+            self.in_test, self._raised_at = False, None
+            self.measured_mark("end", outcome=self._outcome)
+
+    def set_outcome(self, outcome: str) -> None:
+        if self._outcome != "failed":
+            self._outcome = outcome
+
+    def note_exception(self, holder: object) -> None:
+        """Before the runner builds its report, which often sets off a collection of the garbage that took the room."""
+        self.allocators.watch_traceback(holder, self._test)
+        self._raised_at = Basics.now() + 1e-6 if self.in_test else None  # some marks round their time
+
+    def note_gpu_error(self, error: BaseException, output: str = "", subtest: str = "") -> None:
+        found = exceptions.gpu_error(error, output)
+        if found is not None:
+            self.allocators.read()
+            self.mark("gpu_error", error=found, subtest=subtest, raised_at=self._raised_at)
+
+    def failed_with(self, error: BaseException, output: str = "", subtest: str = "") -> None:
+        """`output` is what the test and its children wrote to stderr."""
+        self.note_gpu_error(error, output, subtest)
+        if not self._note_shortage(error) and exceptions.is_pytest_timeout(error):
+            self.mark("timed_out", frames=exceptions.frames(error))
+
+    def _note_shortage(self, error: BaseException) -> bool:
+        refusal = exceptions.refused_allocation(error, limited=False)
+        if refusal is not None:
+            self.measured_mark("refused", **refusal, limit=None, raised_at=self._raised_at)
+        return refusal is not None
+
+    def interrupted_by(self, error: BaseException) -> None:
+        self.mark("interrupted", frames=exceptions.frames(error), by_sigint=type(error) is KeyboardInterrupt)
+        self.set_outcome("unfinished")
+        self.end_test()
+
+    def end_session(self, status: int | None) -> None:
+        self.set_outcome("unfinished")  # a test that is still open was cut short
+        self.end_test()
+        self.measured_mark("exit", status=status, threads=self._threads_awaited_at_exit())
+
+    def credit_threads_to_test(self) -> None:
+        self.credit_new_threads("test", self._test)
+
+    # These only refine readings, and there are none here.
+
+    def begin_aside(self, what: str, name: str) -> None:
+        """Work in the middle of a test that is not the test's own."""
+
+    def end_aside(self, what: str) -> None:
+        pass
+
+    def give_folder(self, folder: str) -> None:
+        """What appears in it is the running test's."""
+
+    def credit_new_threads(self, owner_type: str, owner: str) -> None:
+        pass
+
+    def _threads_awaited_at_exit(self) -> list[tuple[int, str, str, str]]:
+        return []

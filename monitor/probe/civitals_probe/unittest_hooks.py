@@ -1,0 +1,200 @@
+"""Maps what a unittest suite does to the recorder's boundaries.
+
+As under pytest, a shared fixture is set up in the first test that needs it, and torn down in the last. A test ends
+only when the suite moves on, since its attributes live until then.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import unittest
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+from .basics import Basics
+from .plain_recorder import PlainRecorder
+from .project import project_settings
+from .session import close_session, open_session
+from .text import text
+from .unittest_parts import Parts
+
+_After = Optional[Callable[[], object]]
+
+
+def _renamed(name: str) -> str:
+    """A driver starts each file as `__main__`, which would tell nothing."""
+    if name.partition(".")[0] != "__main__":
+        return name
+    main = sys.modules["__main__"]
+    module = getattr(main.__spec__, "name", None) or os.path.basename(getattr(main, "__file__", "__main__"))
+    return name.replace("__main__", module[:-3] if module.endswith(".py") else module, 1)
+
+
+def _count(suite: Any) -> int:
+    """Not `countTestCases`: a suite's own may be lazy, and be used up by it."""
+    return sum(map(_count, suite._tests)) if isinstance(suite, unittest.BaseTestSuite) else suite is not None
+
+
+def _planned() -> int:
+    frame, outermost = sys._getframe(), None
+    while frame.f_back:
+        frame = frame.f_back
+        if frame.f_code is unittest.TestSuite.run.__code__:
+            outermost = frame.f_locals["self"]
+    return _count(outermost)
+
+
+class SuiteHooks:
+    def __init__(self) -> None:
+        self.events: dict[str, Callable[..., object]] = {
+            "_tearDownPreviousClass": self._leave_class,
+            "_handleModuleFixture": self._change_module,
+            "_handleModuleTearDown": self._leave_module,
+            "_handleClassSetUp": self._enter_class,
+            "_createClassOrModuleLevelException": self._fixture_raised,
+            "part": self._part,
+            "finish": lambda after: after(),
+            "escaped": self._escaped,
+        }
+        self._recorder: PlainRecorder | None = None
+        self._result: Any = None  # of the suite that is recorded; one that a test runs has another
+        self._main_thread = threading.main_thread().ident
+        self._parts: Parts | None = None
+        self._troubles = 0  # in the result, when the test began
+        self._awaited: Any = None  # the test for whose module the suite is preparing
+        self._fixtures: dict[str, str] = {}  # names by scope
+        self._has_raised = False
+
+    def _recorder_of(self, result: Any) -> PlainRecorder | None:
+        return self._recorder if result is self._result and self._recorder and not self._recorder.silenced else None
+
+    def _open(self, result: Any) -> None:
+        """Tests on other threads would share the process."""
+        if Basics.thread_id() != self._main_thread or not hasattr(result, "errors"):
+            return
+        self._recorder = recorder = open_session("unittest")
+        if recorder:
+            self._result = result
+            recorder.credit_new_threads("harness", "the tests' imports")
+            recorder.mark("plan", tests=_planned())
+            settings = project_settings(Path.cwd())
+            if settings:
+                recorder.mark("settings", **settings)
+
+    def _close(self, recorder: PlainRecorder, status: int | None) -> None:
+        self._recorder = self._result = self._awaited = self._parts = None
+        self._fixtures = {}
+        close_session()
+        recorder.end_session(status)
+
+    def _escaped(self, error: BaseException) -> None:
+        if self._recorder:
+            if isinstance(error, KeyboardInterrupt):
+                self._recorder.interrupted_by(error)
+            self._recorder.set_outcome("failed")
+            self._close(self._recorder, None)
+
+    def _begin_test(self, recorder: PlainRecorder, test: Any) -> None:
+        if not (self._parts and self._parts.is_of(test) and not self._parts.has_run):
+            self._end_test(recorder)
+            self._parts, self._troubles = Parts(recorder, test, self._escaped), self._count_troubles()
+            recorder.start_test(_renamed(test.id()), None)
+
+    def _count_troubles(self) -> int:
+        return len(self._result.errors) + len(self._result.failures)
+
+    def _end_test(self, recorder: PlainRecorder) -> None:
+        if self._parts and not self._parts.has_run and self._count_troubles() > self._troubles:
+            recorder.set_outcome("failed")  # its class runs it in a way of its own
+        self._parts = None
+        recorder.end_test()
+
+    def _part(self, original: object, outcome: object, case: object) -> object:
+        return self._parts and self._parts.watch(original, outcome, case)
+
+    def _leave_class(self, test: Any, result: Any) -> _After:
+        if self._result is None and test is not None:
+            self._open(result)
+        recorder = self._recorder_of(result)
+        if recorder is None or type(test) is getattr(result, "_previousTestClass", None):
+            return None
+        return self._tear_down(recorder, "class")
+
+    def _change_module(self, test: Any, result: Any) -> _After:
+        recorder, before = self._recorder_of(result), getattr(result, "_previousTestClass", None)
+        if recorder is None or type(test).__module__ == getattr(before, "__module__", None):
+            return None
+        self._awaited = test
+        return lambda: self._be_ready(recorder, "module")
+
+    def _leave_module(self, result: Any) -> _After:
+        """On the way to another module, or as the very last thing."""
+        recorder = self._recorder_of(result)
+        if recorder is None:
+            return None
+        test, self._awaited, torn_down = self._awaited, None, self._tear_down(recorder, "module")
+
+        def after() -> None:
+            torn_down()
+            self._end_test(recorder)
+            if test is None:
+                self._close(recorder, int(bool(result.errors or result.failures)))
+                return
+            module = sys.modules.get(type(test).__module__)
+            if _has_own(module, "setUpModule") or _has_own(module, "tearDownModule"):
+                self._set_up(recorder, test, f"{type(test).__module__}.setUpModule", "module")
+
+        return after
+
+    def _enter_class(self, test: Any, result: Any) -> _After:
+        recorder, kind = self._recorder_of(result), type(test)
+        if recorder is None or getattr(result, "_moduleSetUpFailed", False):
+            return None
+        is_new, is_skipped = kind is not result._previousTestClass, getattr(kind, "__unittest_skip__", False)
+        if is_new and not is_skipped and (_has_own(kind, "setUpClass") or _has_own(kind, "tearDownClass")):
+            self._set_up(recorder, test, f"{kind.__module__}.{kind.__qualname__}.setUpClass", "class")
+            return lambda: self._be_ready(recorder, "class", test)
+        if is_new or not getattr(kind, "_classSetupFailed", False):
+            self._begin_test(recorder, test)
+            self._note_skip(recorder, test)
+        return None
+
+    def _note_skip(self, recorder: PlainRecorder, test: Any) -> None:
+        method = getattr(type(test), getattr(test, "_testMethodName", ""), None)
+        if any(getattr(each, "__unittest_skip__", False) for each in (type(test), method)):
+            recorder.set_outcome("skipped")
+
+    def _set_up(self, recorder: PlainRecorder, test: Any, name: str, scope: str) -> None:
+        self._begin_test(recorder, test)
+        self._fixtures[scope], self._has_raised = text(_renamed(name)), False
+        recorder.credit_threads_to_test()
+        recorder.measured_mark("fixture", name=self._fixtures[scope], scope=scope)
+
+    def _be_ready(self, recorder: PlainRecorder, scope: str, test: Any = None) -> None:
+        if scope in self._fixtures:
+            recorder.measured_mark("fixture_ready", failed=self._has_raised)
+            recorder.credit_new_threads("fixture", self._fixtures[scope])
+            if test is not None:
+                self._note_skip(recorder, test)
+
+    def _tear_down(self, recorder: PlainRecorder, scope: str) -> Callable[[], object]:
+        name = self._fixtures.pop(scope, None)
+        if name is None:
+            return lambda: None
+        if self._parts:
+            self._parts.enter("teardown")
+        recorder.measured_mark("fixture_teardown", name=name, scope=scope)
+        return lambda: recorder.mark("fixture_done", name=name, scope=scope)
+
+    def _fixture_raised(self, result: Any, error: BaseException, *_: object) -> None:
+        recorder = self._recorder_of(result)
+        if recorder and self._parts:
+            self._has_raised = True
+            self._parts.raised(error)
+
+
+def _has_own(holder: object, method: str) -> bool:
+    found = getattr(holder, method, None)
+    return found is not None and getattr(found, "__module__", None) != "unittest.case"

@@ -1,0 +1,79 @@
+"""Follows the parts of one unittest test: setUp, the method, its subtests, tearDown and the clean-ups."""
+
+from __future__ import annotations
+
+import unittest
+from typing import Any, Callable
+
+from .plain_recorder import PlainRecorder
+from .text import subtest_name
+
+
+class Parts:
+    def __init__(self, recorder: PlainRecorder, test: object, interrupted: Callable[[BaseException], None]) -> None:
+        self.has_run = False
+        self._recorder, self._interrupted = recorder, interrupted
+        self._test = id(test)  # holding it would keep its attributes alive
+        self._phase = "setup"
+
+    def is_of(self, test: object) -> bool:
+        return id(test) == self._test
+
+    def enter(self, phase: str) -> None:
+        if phase != self._phase:
+            self._phase = phase
+            self._recorder.start_phase(phase)
+
+    def watch(self, original: Any, outcome: Any, case: Any) -> _Part | None:
+        """What to use in place of unittest's own context manager."""
+        is_subtest = type(case).__name__ == "_SubTest"
+        if not self.is_of(case.test_case if is_subtest else case) or self._recorder.silenced:
+            return None
+        if not is_subtest:
+            if self.has_run:
+                self.enter("call" if self._phase == "setup" and outcome.success else "teardown")
+            self.has_run = True
+        return _Part(original, lambda error: self._ended(error, outcome, case if is_subtest else None))
+
+    def _ended(self, error: BaseException | None, outcome: Any, subtest: Any) -> None:
+        recorder = self._recorder
+        if recorder.silenced:  # it has forked
+            return
+        if isinstance(error, KeyboardInterrupt):
+            self._interrupted(error)
+        elif outcome.expecting_failure and (error or subtest is None):
+            recorder.set_outcome("skipped" if error or outcome.expectedFailure else "failed")
+        elif error and type(error).__name__ != "_ShouldStop":
+            self.raised(error, subtest)
+        if subtest is not None:
+            recorder.allocators.end_subtest(lambda: _name_of(subtest))
+
+    def raised(self, error: BaseException, subtest: Any = None) -> None:
+        recorder = self._recorder
+        if not isinstance(error, unittest.SkipTest):
+            recorder.set_outcome("failed")
+            recorder.note_exception(None)
+            recorder.failed_with(error, subtest="" if subtest is None else _name_of(subtest))
+        elif subtest is None:
+            recorder.set_outcome("skipped")
+            if isinstance(error.__context__, RuntimeError):
+                recorder.note_gpu_error(error.__context__)
+
+
+def _name_of(subtest: Any) -> str:
+    return subtest_name(subtest._message, subtest.params)
+
+
+class _Part:
+    def __init__(self, original: Any, ended: Callable[[BaseException | None], None]) -> None:
+        self._original, self._ended = original, ended
+
+    def __enter__(self) -> object:
+        return self._original.__enter__()
+
+    def __exit__(self, *raised: Any) -> object:
+        try:
+            self._ended(raised[1])
+        except Exception:
+            pass
+        return self._original.__exit__(*raised)

@@ -1,0 +1,112 @@
+"""`cargo test`. On several threads it prints only results, so the threads' names say what is running."""
+
+import re
+
+from civitals.monitor.model.marks import CUT, Outcome, stands_for
+from civitals.monitor.readers.messages import of_signal
+from civitals.monitor.readers.reader import Family, Member, Reader
+from civitals.monitor.readers.roster import Lane, Roster
+
+_TEST = re.compile(r"test (\S.{0,999}?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ok|FAILED|ignored|bench:)?")
+_SLOW = re.compile(r"test (\S{1,999}) has been running for over")
+_PLAN = re.compile(r"running (\d{1,9}) tests?$")
+_SHOWN = re.compile(r"---- (.{1,999}) std(?:out|err) ----$")
+_DIED = re.compile(r" {0,4}process didn't exit successfully: ")
+_SIGNAL = re.compile(r"\(signal: (\d\d?), ")
+_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "bench:": "passed", "FAILED": "failed", "ignored": "skipped"}
+_LONGEST_THREAD_NAME = 15
+_LANE = Lane("cargo")
+
+
+class CargoTest(Reader):
+    RUNNER = "cargo"
+    KEYWORDS = (" ... ", "running ", "test result: ", " stdout ----", "didn't exit successfully", "FAILED")
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._alone: str | None = None  # on one thread, a test's name is printed as it starts
+        self._program: Member | None = None
+        self._threads: set[str] = set()
+        self._missing: set[str] = set()  # at the last look
+        self._ended: set[str] = set()
+
+    def read(self, line: str) -> bool:
+        roster = self.roster
+        if test := _TEST.match(line):
+            if test[2]:
+                self._end(test[1], _OUTCOMES[test[2]])
+            else:
+                self.read_unfinished(line)
+            return bool(test[2])
+        if line == "FAILED" and self._alone:  # --nocapture
+            self._end(self._alone, "failed")
+        elif slow := _SLOW.match(line):
+            roster.began(_LANE, slow[1])
+        elif plan := _PLAN.match(line):
+            self._close(None)
+            roster.planned += int(plan[1])
+            self.is_watching = True
+        elif line.startswith("test result: "):
+            if self._alone:
+                self._end(self._alone, "passed")
+            self._forget_threads(self._threads)
+            self._close(None)
+        elif shown := _SHOWN.match(line):
+            roster.recalled = _LANE, shown[1]
+        elif _DIED.match(line):
+            signal = _SIGNAL.search(line[-200:])
+            if signal and not roster.running_in(_LANE):
+                roster.blame(of_signal(int(signal[1])), _LANE, [])
+            self._close(-int(signal[1]) if signal else None)
+        else:
+            return False
+        return True
+
+    def read_unfinished(self, line: str) -> None:
+        if (test := _TEST.match(line)) and test[1] != self._alone and not test[2]:
+            if any(not stands_for(each, test[1]) for each in self._threads):
+                return  # others are running, so this is half of a result
+            if self._alone:  # its "ok" came on a line of its own
+                self._end(self._alone, "passed")
+            self._alone = test[1]
+            self._forget_threads(self._threads - {test[1]})
+            self.roster.began(_LANE, test[1])
+
+    def _end(self, test: str, outcome: Outcome) -> None:
+        if self._alone not in (None, test):
+            self.roster.ended(_LANE, str(self._alone), "passed")
+        self._alone = None
+        if len(test) < _LONGEST_THREAD_NAME and len(self._ended) < 10_000:
+            self._ended.add(test)
+        self.roster.ended(_LANE, test, outcome)
+        self._threads.discard(test)
+        self._missing |= {each for each in self._threads if stands_for(each, test)}
+
+    def _close(self, status: int | None) -> None:
+        self.roster.close(_LANE, status)
+        self.roster.recalled = self._alone = self._program = None
+        self.is_watching = False
+        self._threads, self._ended = set(), set()
+
+    def _forget_threads(self, names: set[str]) -> None:
+        for name in names:
+            self.roster.set_aside(_LANE, name)
+        self._threads = self._threads - names
+
+    def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        if self._program is None:
+            programs = [each for each in family.members() if "/deps/" in "".join(family.arguments(each)[:1])]
+            self._program = programs[0] if len(programs) == 1 else None
+        if self._program is None:
+            return {}
+        if not self._alone and (threads := family.thread_names(self._program)):
+            names = {each for each in threads - {self._program.name} - self._ended if re.fullmatch(r"[\w:]+", each)}
+            names = {each + CUT * (len(each) == _LONGEST_THREAD_NAME) for each in names}
+            # A dying process loses its threads first, and then its command line.
+            missing, self._missing = self._missing, self._threads - names
+            if family.arguments(self._program):
+                self._forget_threads(missing & self._missing)
+            for name in sorted(names - self._threads):
+                self.roster.began(_LANE, name)
+            self._threads |= names
+        return {_LANE: self._program}

@@ -1,0 +1,90 @@
+"""ctest, which starts a process for each test."""
+
+import re
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.signals import Signal
+from civitals.monitor.readers.messages import timed_out
+from civitals.monitor.readers.reader import Family, Member, Reader
+from civitals.monitor.readers.roster import Lane, Roster
+
+PREFIX = re.compile(r"(\d{1,6}): ")  # of each line of a test's output, under -V
+_START = re.compile(r" {1,12}Start {1,7}(\d{1,6}): (.{1,999}?)(?: \(run \d+/\d+\))?$")
+_RESULT = re.compile(r" {0,12}(?:(\d{1,6})/(\d{1,6}) )? {0,7}Test {1,7}#(\d{1,6}): (.{1,1200}) (\d{1,9}\.\d\d) sec$")
+_SUMMARY = re.compile(r"\d{1,3}% tests passed")
+_SIGNALS = {
+    "killed": Signal.SIGKILL,
+    "terminated": Signal.SIGTERM,
+    "aborted": Signal.SIGABRT,
+    "SegFault": Signal.SIGSEGV,
+    "Illegal": Signal.SIGILL,
+    "Numerical": Signal.SIGFPE,
+    "Bus error": Signal.SIGBUS,
+}
+
+
+class CTest(Reader):
+    RUNNER = "ctest"
+    KEYWORDS = (" Start ", " Test #", " Test  ", "% tests passed")
+    A_PROCESS_A_TEST = True
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._last_seen: dict[Lane, Member] = {}
+        self._held: tuple[Lane, str, str, float] | None = None
+
+    def read(self, line: str) -> bool:
+        start, result = _START.match(line), _RESULT.match(line)
+        if not (start or result or _SUMMARY.match(line)):
+            return False
+        self.release()
+        if start:
+            self.roster.began(Lane(self.RUNNER, start[1]), start[2], is_outer=True)
+        elif result:
+            lane = Lane(self.RUNNER, result[3])
+            name, _, verdict = result[4].rpartition(" .")
+            name = self.roster.outer_of(lane) or name
+            self.roster.planned += int(result[2]) if result[1] == "1" else 0
+            self.roster.began(lane, name, is_outer=True)
+            self._held = lane, name, verdict, float(result[5])
+            if self.roster.live or verdict.rstrip().endswith("Passed"):
+                self._conclude(*self._held)
+            else:  # --output-on-failure prints the test's output next, which may name the case that it was in
+                self.roster.showing = lane
+        return True
+
+    def release(self) -> None:
+        if self._held:
+            self._conclude(*self._held)
+        self.roster.recalled = self.roster.showing = None
+
+    def _conclude(self, lane: Lane, name: str, verdict: str, seconds: float) -> None:
+        roster, self._held = self.roster, None
+        status = next((-number for word, number in _SIGNALS.items() if word in verdict), None)
+        outcome: Outcome = "passed" if "Passed" in verdict else "unfinished" if status else "failed"
+        if "Skipped" in verdict or "Disabled" in verdict:
+            outcome = "skipped"
+        cases = [each for each in roster.running_in(lane) if each != name]
+        if "Timeout" in verdict:
+            roster.blame(timed_out("ctest"), lane, cases or [name])
+        for case in cases:
+            roster.ended(lane, case, "failed" if "Timeout" in verdict else "unfinished", status=status)
+        roster.ended(lane, name, "failed" if cases and status else outcome, seconds, None if cases else status)
+        roster.close(lane)
+        roster.recalled = (lane, [*cases, name][0]) if roster.live and outcome != "passed" else None
+
+    def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        """It prints each Start just before it forks, so the orders match. Its output may lag, hence two looks."""
+        members = family.members()
+        drivers = {each.pid for each in members if each.name in ("ctest", "ctest3")}
+        drivers -= {each.pid for each in members if each.parent in drivers}  # forked, and not yet the test
+        children = [each for each in members if each.parent in drivers]
+        lanes = [each for each in self.roster.lanes if each.runner == self.RUNNER]
+        before, self._last_seen = self._last_seen, {}
+        if len(drivers) == 1 and len(children) == len(lanes):
+            self._last_seen = dict(zip(lanes, children, strict=True))
+        return {
+            lane: now
+            for lane, now in self._last_seen.items()
+            if lane in untied and lane in before and before[lane].pid == now.pid
+        }

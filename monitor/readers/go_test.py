@@ -1,0 +1,117 @@
+"""`go test -v` and `-json`. A subtest is part of its test: Go reports it only once that has ended."""
+
+import re
+
+import msgspec
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.signals import Signal
+from civitals.monitor.readers import messages
+from civitals.monitor.readers.reader import Family, Member, Reader
+from civitals.monitor.readers.roster import Lane, Roster
+
+_ACTION = re.compile(r"(?:=== (RUN|PAUSE|CONT) {1,3}|--- (PASS|FAIL|SKIP): )(\w{1,999})(?: \((\d{1,9}\.\d+)s\))?$")
+_PACKAGE_ENDED = re.compile(r"(?:ok  |FAIL)[\t ]{1,8}\S{1,999}[\t ]{1,8}(?:\d|\(cached)")
+_SIGNAL = re.compile(r"signal: (killed|terminated|segmentation fault|aborted|bus error)")
+_SIGNALS = {
+    "killed": Signal.SIGKILL,
+    "terminated": Signal.SIGTERM,
+    "segmentation fault": Signal.SIGSEGV,
+    "aborted": Signal.SIGABRT,
+    "bus error": Signal.SIGBUS,
+}
+_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_ENDED_EARLY = messages.Message("crash", "unknown", "The test process ended in the middle of a test")
+
+
+class _Event(msgspec.Struct, rename="pascal"):
+    action: str
+    package: str = ""
+    test: str = ""
+    output: str = ""
+    elapsed: float | None = None
+
+
+_decoder = msgspec.json.Decoder(_Event)
+
+
+class GoTest(Reader):
+    RUNNER = "go"
+    KEYWORDS = (
+        *("=== RUN", "=== PAUSE", "=== CONT", "--- PASS", "--- FAIL", "--- SKIP"),
+        *("ok  ", "FAIL\t", "FAIL  ", "signal: ", " [recovered"),
+        *(f'"Action":"{each}"' for each in ("run", "pause", "cont", *_OUTCOMES)),
+    )
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._statuses: dict[Lane, int] = {}
+
+    def read(self, line: str) -> bool:
+        if line.startswith('{"'):
+            return self._read_event(line)
+        lane = Lane(self.RUNNER)
+        if action := _ACTION.search(line[-1100:]):
+            self._apply(lane, (action[1] or action[2]).lower(), action[3], float(action[4]) if action[4] else None)
+        elif _PACKAGE_ENDED.match(line):
+            self._close(lane)
+        return bool(action) or self._note_ending(lane, line) or line.lstrip().startswith(("=== ", "--- "))
+
+    def _read_event(self, line: str) -> bool:
+        try:
+            event = _decoder.decode(line)
+        except (ValueError, RecursionError):
+            return False
+        lane = Lane(self.RUNNER, event.package)
+        if event.action == "output":
+            words = event.output.rstrip()
+            if not self._note_ending(lane, words) and (message := messages.find(words)):
+                self.roster.scope = lane
+                self.roster.hear(message)
+        elif not event.test and event.action in _OUTCOMES:
+            self._close(lane)
+        elif event.test and "/" not in event.test:
+            elapsed = event.elapsed if event.elapsed is not None and 0 <= event.elapsed < 1e9 else None
+            self._apply(lane, event.action, f"{event.package}.{event.test}".lstrip("."), elapsed)
+        return True
+
+    def _note_ending(self, lane: Lane, line: str) -> bool:
+        roster = self.roster
+        if found := _SIGNAL.match(line):
+            if roster.running_in(lane):
+                self._statuses[lane] = -_SIGNALS[found[1]]
+            else:
+                roster.blame(messages.of_signal(_SIGNALS[found[1]]), lane, [])
+        elif line.startswith("panic: ") and " [recovered" in line:  # it has failed its own test, and stops the rest
+            for test in roster.running_in(lane):
+                roster.set_aside(lane, test)
+        return bool(found)
+
+    def _close(self, lane: Lane) -> None:
+        status = self._statuses.pop(lane, None)
+        if status is None and (running := self.roster.running_in(lane)):  # Go 1.19 doesn't say how, under -v
+            self.roster.blame(_ENDED_EARLY, lane, running)
+        self.roster.close(lane, status)
+
+    def _apply(self, lane: Lane, action: str, test: str, seconds: float | None) -> None:
+        if action in ("run", "cont"):
+            self.roster.began(lane, test)
+        elif action == "pause":
+            self.roster.set_aside(lane, test)
+        elif action in _OUTCOMES:
+            status = self._statuses.get(lane)  # some versions fail the tests that a signal cut short
+            self.roster.ended(lane, test, "unfinished" if status else _OUTCOMES[action], seconds, status)
+
+    def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        programs = [(each, (family.arguments(each) or [""])[0].rpartition("/")[2]) for each in family.members()]
+        programs = [(each, name) for each, name in programs if name.endswith(".test")]
+        programs = [(each, name) for each, name in programs if all(each.parent != it.pid for it, _ in programs)]
+        found = {}
+        for lane in untied:
+            # A program is named after its folder, which need not be unique, and never after a module's version.
+            folder = re.sub(r"/v\d+$", "", lane.key).rpartition("/")[2]
+            fitting = [each for each, name in programs if not lane.key or name == f"{folder}.test"]
+            rivals = [each for each in self.roster.lanes if each.key.rpartition("/")[2] == folder and each != lane]
+            if len(fitting) == 1 and not (lane.key and rivals):
+                found[lane] = fitting[0]
+        return found

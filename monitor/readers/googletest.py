@@ -1,0 +1,80 @@
+"""googletest, from what it prints. Its streaming port can kill the tests, so that is left alone."""
+
+import re
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.readers.reader import Family, Member, Reader
+from civitals.monitor.readers.roster import Lane, Roster
+
+# Not at the start of a line: a test's own output may lack its last newline.
+_CASE = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED )\] ([^\s,.]{1,999}\.[^\s,]{1,999})")
+_TOOK = re.compile(r" \((\d{1,12}) ms\)$")
+_BANNER = re.compile(r"\[==========\] (?:Running (\d{1,9}) tests? from|\d{1,9} tests? from)")
+_OUTCOMES: dict[str, Outcome] = {"       OK ": "passed", "  FAILED  ": "failed", "  SKIPPED ": "skipped"}
+_PLUMBING = re.compile(r"(ba|da|z|k)?sh|cat|tee|ts|sleep|timeout|time|tail|g?make|ninja|Xvfb|python[\d.]*|civitals")
+_OWN_LANE = Lane("googletest")
+
+
+class GoogleTest(Reader):
+    RUNNER = "googletest"
+    KEYWORDS = ("[ RUN      ]", "[       OK ]", "[  FAILED  ]", "[  SKIPPED ]", "[==========]")
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._programs = 0  # that have begun and not ended, outside ctest
+        self._tied: Member | None = None
+        self._in_doubt = False
+
+    def read(self, line: str) -> bool:
+        roster = self.roster
+        lane = roster.scope or _OWN_LANE
+        if case := _CASE.search(line):
+            name = case[2]
+            if name == roster.outer_of(lane):  # gtest_discover_tests: ctest has a test for each case
+                return True
+            if case[1] not in _OUTCOMES:
+                self._end_earlier_program(lane)
+                roster.began(lane, name)
+            elif took := _TOOK.search(line[-30:]):
+                roster.ended(lane, name, _OUTCOMES[case[1]], int(took[1]) / 1000)
+            elif name in roster.lanes.get(lane, ()):  # --gtest_print_time=0; any other is the closing list
+                roster.ended(lane, name, _OUTCOMES[case[1]])
+            return True
+        if (banner := _BANNER.search(line)) and not roster.scope:
+            self._programs = max(0, self._programs + (1 if banner[1] else -1))
+            self._in_doubt = self.is_watching = self._programs > 1 or (self._in_doubt and self._programs > 0)
+            roster.planned += int(banner[1] or 0)
+            if not self._programs:
+                self._tied = None
+                roster.close(lane)
+        return bool(banner)
+
+    def _end_earlier_program(self, lane: Lane) -> None:
+        """One program runs one case at a time, so a case that is still open was cut short."""
+        if self._programs <= 1 or self.roster.scope:
+            for test in self.roster.running_in(lane):
+                if test != self.roster.outer_of(lane):
+                    self.roster.ended(lane, test, "unfinished")
+
+    def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        members = family.members()
+        if self._in_doubt and self._tied:
+            # Either the first program has died, or two are writing to one stream and can't be told apart.
+            has_died, self._tied = self._tied not in members, None
+            self._programs -= has_died
+            self._in_doubt = not has_died
+            self.roster.untie(_OWN_LANE, has_died)
+        self.is_watching = False
+        programs = [each for each in members if not _PLUMBING.fullmatch(each.name)]
+        programs = [each for each in programs if all(other.parent != each.pid for other in programs)]
+        if programs[1:]:  # beside a server, say
+            programs = [each for each in programs if _is_likely(each, family)]
+        if len(programs) != 1 or self._in_doubt or not untied:
+            return {}
+        self._tied = programs[0]
+        return {_OWN_LANE: programs[0]}
+
+
+def _is_likely(member: Member, family: Family) -> bool:
+    program, *flags = family.arguments(member) or [""]
+    return "test" in program.rpartition("/")[2].lower() or any(each.startswith("--gtest_") for each in flags)

@@ -1,0 +1,73 @@
+"""cargo-nextest, which starts a process for each test and prints only its result."""
+
+import re
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.signals import Signal
+from civitals.monitor.readers.messages import timed_out
+from civitals.monitor.readers.reader import Family, Member, Reader
+from civitals.monitor.readers.roster import Lane, Roster
+
+_STATUS = re.compile(
+    r" {0,12}(?:TRY \d{1,3} )?([A-Z][A-Z +-]{2,14}) \[>? {0,9}(\d{1,9}\.\d{3})?s?\] "
+    r"(?:\([^)]{1,24}\) )?\S{1,300} (\S{1,999})$"
+)
+_PLAN = re.compile(r" {0,12}Starting (\d{1,9}) tests? across ")
+_SUMMARY = re.compile(r" {0,12}Summary \[")
+_PASSED = ("PASS", "LEAK", "FLAKY")
+_STILL_RUNNING = ("START", "SLOW", "TERMINATING", "TRMNTG")
+
+
+class Nextest(Reader):
+    RUNNER = "nextest"
+    KEYWORDS = ("s] ", "[         ] ", " tests across ", " test across ")
+    A_PROCESS_A_TEST = True
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._is_summing_up = False
+        self._seen: set[Member] = set()
+
+    def read(self, line: str) -> bool:
+        roster = self.roster
+        if plan := _PLAN.match(line):
+            roster.planned += int(plan[1])
+            self.is_watching, self._is_summing_up = True, False
+        elif _SUMMARY.match(line):
+            self.is_watching, self._is_summing_up, roster.recalled = False, True, None
+        elif status := _STATUS.match(line):
+            if not self._is_summing_up:  # which lists the failures again
+                self._apply(status[1], float(status[2]) if status[2] else None, status[3])
+        else:
+            return False
+        return True
+
+    def _apply(self, word: str, seconds: float | None, test: str) -> None:
+        roster, lane = self.roster, Lane(self.RUNNER, test)
+        roster.recalled = None
+        if word in _STILL_RUNNING:
+            roster.began(lane, test)
+            return
+        signal = Signal.__members__.get(word) or Signal.__members__.get(f"SIG{word}")
+        outcome: Outcome = "passed" if word in _PASSED else "skipped" if word == "SKIP" else "failed"
+        if outcome == "failed" and not (signal or "FAIL" in word or word in ("TIMEOUT", "TMT", "ABORT")):
+            return  # some other tool's line
+        if word in ("TIMEOUT", "TMT"):
+            roster.blame(timed_out("nextest"), lane, [test])
+        roster.ended(lane, test, "unfinished" if signal else outcome, seconds, -signal if signal else None)
+        roster.close(lane)
+        roster.recalled = (lane, test) if outcome == "failed" else None
+
+    def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        """Its command line names the test in every version, and without a look at its environment."""
+        members, found = family.members(), {}
+        drivers = {each.pid for each in members if each.name == "cargo-nextest"}
+        self._seen &= set(members)
+        for member in (each for each in members if each.parent in drivers and each not in self._seen):
+            arguments = family.arguments(member)
+            if "--exact" in arguments[:-1] and member.pid not in drivers:
+                lane = Lane(self.RUNNER, arguments[arguments.index("--exact") + 1])
+                self._seen.add(member)
+                self.roster.began(lane, lane.key)
+                found[lane] = member
+        return found

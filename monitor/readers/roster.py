@@ -1,0 +1,159 @@
+"""Which tests are running, as far as the output tells, and which of them a message concerns."""
+
+from typing import NamedTuple
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.probe.civitals_probe.text import text
+from civitals.monitor.readers.messages import Message
+from civitals.monitor.readers.scanner import Line
+
+_MAX_LANES, _MAX_RUNNING, _MAX_PENDING = 1000, 256, 50
+
+
+class Lane(NamedTuple):
+    """The tests of one process."""
+
+    runner: str
+    key: str = ""
+
+
+class Ended(NamedTuple):
+    lane: Lane
+    test: str
+    outcome: Outcome
+    seconds: float | None  # as the runner gives them
+    status: int | None  # minus the signal that ended its process
+    began: Line | None
+    line: Line
+    has_cases: bool = False  # a ctest test, whose process named tests of its own
+
+
+class Heard(NamedTuple):
+    message: Message
+    line: Line
+    lane: Lane | None
+    tests: tuple[str, ...]  # those that were running and did not pass; none if no test was running
+    began: Line | None = None  # the earliest of those
+
+
+class Closed(NamedTuple):
+    lane: Lane
+
+
+Event = Ended | Heard | Closed
+
+
+class _Pending(NamedTuple):
+    heard: Heard
+    running: set[tuple[Lane, str]]
+    failed: list[Ended]
+
+
+class Roster:
+    def __init__(self, live: bool) -> None:
+        self.live = live
+        self.line = Line(0, None, "")  # the one that is being read
+        self.events: list[Event] = []
+        self.stirred: set[Lane] = set()
+        self.planned = 0
+        self.excused = 0  # messages of tests that went on to pass
+        self.scope: Lane | None = None  # whose output this line is known to be
+        self.showing: Lane | None = None  # whose output all lines are, for now
+        self.recalled: tuple[Lane, str] | None = None  # the failed test whose output is being shown again
+        self.lanes: dict[Lane, dict[str, Line]] = {}
+        self._outer: dict[Lane, str] = {}  # a ctest test, whose process may run cases of its own
+        self._has_cases: set[Lane] = set()
+        self._pending: list[_Pending] = []
+
+    def running_in(self, lane: Lane) -> list[str]:
+        tests, outer = self.lanes.get(lane, {}), self._outer.get(lane)
+        return [each for each in tests if each != outer or lane not in self._has_cases]
+
+    def outer_of(self, lane: Lane) -> str | None:
+        return self._outer.get(lane)
+
+    def began(self, lane: Lane, test: str, is_outer: bool = False) -> None:
+        if lane in self.lanes or len(self.lanes) < _MAX_LANES:
+            tests, test = self.lanes.setdefault(lane, {}), text(test)
+            if len(tests) < _MAX_RUNNING:
+                tests.setdefault(test, self.line)
+                self.stirred.add(lane)
+            if is_outer:
+                self._outer[lane] = test
+            elif lane in self._outer:
+                self._has_cases.add(lane)
+
+    def set_aside(self, lane: Lane, test: str) -> None:
+        """It is not running, and has no result yet."""
+        if self.lanes.get(lane, {}).pop(test, None):
+            self.stirred.add(lane)
+            self._settle(lane, test, None)
+
+    def ended(
+        self, lane: Lane, test: str, outcome: Outcome, seconds: float | None = None, status: int | None = None
+    ) -> None:
+        test = text(test)
+        began, is_whole = self.lanes.get(lane, {}).pop(test, None), test == self._outer.get(lane)
+        event = Ended(lane, test, outcome, seconds, status, began, self.line, is_whole and lane in self._has_cases)
+        self.events.append(event)
+        self.stirred.add(lane)
+        if self._pending:
+            self._settle(lane, test, event if outcome in ("failed", "unfinished") else None)
+
+    def close(self, lane: Lane, status: int | None = None) -> None:
+        """Its process has ended."""
+        for test in list(self.lanes.get(lane, ())):
+            self.ended(lane, test, "unfinished", status=status)
+        self.lanes.pop(lane, None)
+        self._outer.pop(lane, None)
+        self._has_cases.discard(lane)
+        self.events.append(Closed(lane))
+
+    def untie(self, lane: Lane, has_died: bool) -> None:
+        """From here on the lane is another process's, or nobody knows whose. Its newest test is not the old one's."""
+        tests = self.lanes.get(lane, {})
+        for test in list(tests)[:-1] if has_died else ():
+            self.ended(lane, test, "unfinished")
+        self.events.append(Closed(lane))
+
+    def close_all(self) -> None:
+        self.recalled = self.scope = self.showing = None
+        for lane in list(self.lanes):
+            if lane in self._has_cases and self.running_in(lane):
+                self.set_aside(lane, self._outer[lane])  # its case says more
+            self.close(lane)
+
+    def blame(self, message: Message, lane: Lane, tests: list[str]) -> None:
+        """The runner itself has said that it concerns those tests."""
+        self.events.append(Heard(message, self.line, lane, tuple(map(text, tests))))
+
+    def hear(self, message: Message) -> None:
+        if self.recalled:
+            if self.recalled[1]:  # or it is one that passed
+                self.blame(message, self.recalled[0], [self.recalled[1]])
+            return
+        lanes = [self.scope] if self.scope else self.lanes
+        running = {(lane, test) for lane in lanes for test in self.running_in(lane) or [*self.lanes.get(lane, {})]}
+        heard = Heard(message, self.line, None, ())
+        if not running:
+            self.events.append(heard)
+        elif len(self._pending) < _MAX_PENDING and not any(
+            (each.heard.message.kind, each.running) == (message.kind, running) for each in self._pending
+        ):
+            self._pending.append(_Pending(heard, running, []))
+
+    def _settle(self, lane: Lane, test: str, failure: Ended | None) -> None:
+        """A test may provoke an error on purpose, so a message waits for the results of those that were running."""
+        for pending in [each for each in self._pending if (lane, test) in each.running]:
+            pending.running.remove((lane, test))
+            pending.failed.extend([failure] if failure else [])
+            if pending.running:
+                continue
+            self._pending.remove(pending)
+            # One that never ended was where the process stopped, unlike one that merely failed beside it.
+            failed = [each for each in pending.failed if each.outcome == "unfinished"] or pending.failed
+            if failed:
+                tests = tuple(each.test for each in failed)
+                self.events.append(pending.heard._replace(lane=failed[0].lane, tests=tests, began=failed[0].began))
+            else:
+                self.excused += 1

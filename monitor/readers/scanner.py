@@ -1,0 +1,78 @@
+"""Picks the few lines that matter out of any bytes, at memory speed and in constant room."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+LONGEST_LINE = 8 << 10  # of a longer one, only pieces of this size around the keywords are read
+_BEFORE_A_KEYWORD = 300
+# Jenkins hides notes behind "conceal", and Buildkite its times in an APC string.
+_ESCAPES = re.compile(rb"\x1b(?:\[8mha:[\w+/=]{0,2000}|\[[0-9;?]{0,40}[A-Za-z]|\(B|_bk;t=\d{1,20}\x07)")
+_PREFIXES = re.compile(
+    r"\ufeff?(?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?(?=\d{4}-))?"  # `gh run view --log`: the job and the step
+    r"(?:\[?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)\]? ?(?:[0-9a-f]{2}[OE][ +])?"
+    r"|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT ?|\[\d\d:\d\d:\d\d\] |\d\d:\d\d:\d\d  ?)?"
+    r"(?:#\d{1,4} \d{1,6}\.\d{1,3} )?"  # docker build
+)
+
+
+class Line(NamedTuple):
+    number: int
+    stamp: str | None  # the CI's, in ISO form and without its zone
+    text: str  # without that, and without colours
+
+
+def matcher_for(keywords: Sequence[str]) -> BytesAhoCorasick:
+    return BytesAhoCorasick([each.encode() for each in keywords], matchkind=MatchKind.LeftmostLongest)
+
+
+def undecorated(raw: bytes, number: int = 0) -> Line:
+    text = raw.decode(errors="replace")
+    prefixes = _PREFIXES.match(text)
+    assert prefixes
+    return Line(number, prefixes[1] and prefixes[1] + (prefixes[2] or ""), text[prefixes.end() :])
+
+
+def without_escapes(data: bytes) -> bytes:
+    return _ESCAPES.sub(b"", data) if b"\x1b" in data else data
+
+
+class Scanner:
+    """For one stream."""
+
+    def __init__(self, matcher: BytesAhoCorasick) -> None:
+        self._matcher = matcher
+        self._rest = b""  # the line that has not ended yet
+        self._number = 1
+
+    @property
+    def unfinished_line(self) -> str:
+        return undecorated(without_escapes(self._rest)).text
+
+    def feed(self, chunk: bytes) -> Iterator[Line]:
+        """Each line that has a keyword."""
+        data = self._rest + chunk
+        end = data.rfind(b"\n") + 1
+        if len(data) - end > LONGEST_LINE:
+            self._rest = b"..." + data[-_BEFORE_A_KEYWORD:]
+        else:
+            data, self._rest = data[:end], data[end:]
+        data, done, counted = without_escapes(data), 0, 0
+        for _, position, _ in self._matcher.find_matches_as_indexes(data):
+            if position < done:
+                continue
+            earliest = max(0, position - LONGEST_LINE // 2)
+            start = data.rfind(b"\n", earliest, position) + 1
+            is_cut = not start and earliest > 0
+            start = position - _BEFORE_A_KEYWORD if is_cut else start
+            done = data.find(b"\n", position, start + LONGEST_LINE)
+            done = start + LONGEST_LINE if done < 0 else done
+            self._number, counted = self._number + data.count(b"\n", counted, start), start
+            line = undecorated(b"..." * is_cut + data[start:done].rstrip(b"\r"), self._number)
+            if "\r" in line.text:  # a progress bar, or GitLab's section marks
+                yield from (line._replace(text=piece) for piece in line.text.split("\r")[-50:])
+            else:
+                yield line
+        self._number += data.count(b"\n", counted)

@@ -1,0 +1,72 @@
+"""The processes below `run`, for the readers to find their tests among."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from civitals.monitor.readers.reader import Member
+from civitals.monitor.sources.process import read_stat
+
+_STRANGERS_SECONDS = 5.0  # a pid may have been used again by then
+_BUFFERING = ("grep", "egrep", "sed", "awk", "gawk", "mawk", "tr", "cut", "sort", "perl", "jq", "head", "tail")
+
+
+class Offspring:
+    def __init__(self) -> None:
+        self._own_pid = os.getpid()
+        self._strangers: set[str] = set()
+        self._known: set[tuple[int, int]] = set()
+        self._members: list[Member] | None = None
+        self._listed_at = 0.0
+
+    def forget(self) -> None:
+        """Until this is called, the answer stays the same."""
+        self._members = None
+
+    def members(self) -> list[Member]:
+        if self._members is None:
+            self._members = self._list()
+        return self._members
+
+    def _list(self) -> list[Member]:
+        names = {each for each in os.listdir("/proc") if each.isdigit()}
+        if time.monotonic() - self._listed_at > _STRANGERS_SECONDS:
+            self._strangers = set()
+        self._listed_at, self._strangers = time.monotonic(), self._strangers & names
+        stats = sorted(
+            (stat.start_tick, int(name), stat) for name in names - self._strangers if (stat := read_stat(name))
+        )
+        members, pids = [], {self._own_pid}
+        for tick, pid, stat in stats:
+            if stat.parent in pids or (pid, tick) in self._known:
+                members.append(Member(pid, tick, stat.parent, stat.name))
+                pids.add(pid)
+            else:
+                self._strangers.add(str(pid))
+        self._known = {each[:2] for each in members}
+        return members
+
+    def arguments(self, member: Member) -> list[str]:
+        with contextlib.suppress(OSError), open(f"/proc/{member.pid}/cmdline", "rb") as file:
+            return file.read(1 << 14).decode(errors="replace").split("\0")[:-1]
+        return []
+
+    def thread_names(self, member: Member) -> set[str]:
+        names = set()
+        for task in Path(f"/proc/{member.pid}/task").glob("*/comm"):
+            with contextlib.suppress(OSError):
+                names.add(task.read_bytes().decode(errors="replace").removesuffix("\n"))
+        return names
+
+    def is_filtered(self) -> bool:
+        """Such a program holds output back, so that the last name seen may be long out of date."""
+        pipes = {_link(each.pid, 1) for each in self.members()}
+        filters = (each for each in self.members() if each.name in _BUFFERING)
+        return any((stdin := _link(each.pid, 0)).startswith("pipe:") and stdin in pipes for each in filters)
+
+
+def _link(pid: int, descriptor: int) -> str:
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return ""

@@ -1,0 +1,90 @@
+"""Writes the marks that a probe would have, for a process whose tests are known from its output."""
+
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from civitals.monitor.model import marks
+from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.readers.reader import Member
+from civitals.monitor.readers.roster import Ended, Heard
+from civitals.monitor.sources import from_outside
+from civitals.monitor.sources.process import read_stat
+
+MOST_AT_ONCE = 64
+_UNTIMED_SECONDS = 0.0005  # a runner rounds a quick test down to nothing
+_NEGLIGIBLE = 0.1  # of the time since the last reading
+
+
+def concluded(ended: Ended, t: float) -> marks.Concluded:
+    return marks.Concluded(t, ended.test, ended.outcome, ended.seconds, ended.status, ended.has_cases)
+
+
+def printed(heard: Heard, at: float, t: float) -> marks.Printed:
+    message, tests = heard.message, list(heard.tests[:MOST_AT_ONCE])
+    error = msgspec.convert({**message.gpu_error, "source": "output"}, GpuError) if message.gpu_error else None
+    return marks.Printed(t, message.kind, message.cause, message.what, tests, at, message.figures, error)  # type: ignore[arg-type]
+
+
+class StandIn:
+    """With no `member`, it has the tests whose process is unknown."""
+
+    def __init__(self, number: int, name: str, runner: str, member: Member | None, may_reset_peak: bool) -> None:
+        self.number, self.name, self.member = number, name, member
+        self.shown: list[str] = []
+        self._runner, self._may_reset_peak = runner, may_reset_peak
+        self._read_at = time.monotonic()
+        self._first_memory: int | None = None
+        self._has_died = False
+
+    def begin(self, test: str | None = None) -> list[marks.Mark]:
+        """The process may have been started for that one `test`, and then all that it holds is the test's."""
+        if self.member is None:
+            return [marks.Header(self._read_at, 1, 0, [], runner=self._runner), marks.Named(self._read_at, self.name)]
+        stat = read_stat(self.member.pid)
+        t = min(self._read_at, stat.started) if test and stat else self._read_at
+        found: list[marks.Mark] = [from_outside.header_of(self.member.pid, self._runner, t), marks.Named(t, self.name)]
+        if limit := from_outside.address_limit_of(self.member.pid):
+            found.append(marks.LimitChanged(t, limit))
+        if test:
+            self.shown = [test]
+            found.append(marks.Running(t, from_outside.AT_BIRTH, [test], reset=True))
+        return found
+
+    def update(self, ended: Sequence[Ended], running: list[str]) -> list[marks.Mark]:
+        t, found = time.monotonic(), list[marks.Mark]()
+        cut_short = [each for each in ended if each.outcome == "unfinished" and each.test not in running]
+        if running:  # so the process goes on
+            cut_short = []
+        cut_short = [each for each in cut_short if not each.has_cases]
+        wholes = [each for each in ended if each.has_cases]
+        finished = [each for each in ended if each not in cut_short and each not in wholes]
+        unseen = [each for each in finished if each.test not in self.shown and each.began]
+        if self.member and sum((each.seconds or 0) + _UNTIMED_SECONDS for each in unseen) > _NEGLIGIBLE * (
+            t - self._read_at
+        ):
+            # They came and went since the last reading, so what has changed may be any one's doing.
+            found.append(marks.Running(t, None, [*self.shown, *(each.test for each in unseen)][:MOST_AT_ONCE]))
+        found += [concluded(each, t) for each in finished]
+        now = [each.test for each in cut_short] or running
+        if finished or now != self.shown:
+            reading = None if cut_short else self._read()
+            reset = bool(
+                self.member and reading and now and self._may_reset_peak and from_outside.reset_peak(self.member.pid)
+            )
+            if not (cut_short and now == self.shown):
+                found.append(marks.Running(t, reading, now[:MOST_AT_ONCE], reset))
+            self._read_at = t
+        self.shown, self._has_died = now, bool(cut_short)
+        return [*found, *(concluded(each, t) for each in (*cut_short, *wholes))]
+
+    def _read(self) -> marks.Reading | None:
+        reading = from_outside.reading_of(self.member) if self.member else None
+        if reading and self._runner == "go":  # what its tests leave can't be told from garbage
+            self._first_memory = self._first_memory or reading.memory
+            return msgspec.structs.replace(reading, kept_by_malloc=max(0, reading.memory - self._first_memory))
+        return reading
+
+    def end(self) -> list[marks.Mark]:
+        return [] if self._has_died else [marks.SessionEnd(time.monotonic(), None, None, [])]

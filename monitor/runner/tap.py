@@ -1,0 +1,107 @@
+"""Reads the command's output for test names, on a thread of its own. The output never waits for it."""
+
+import contextlib
+import os
+import stat
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from civitals.monitor.runner.address_space import has_room_to_spare
+
+if TYPE_CHECKING:
+    from civitals.monitor.runner.output_marks import OutputMarks
+
+_MAX_BACKLOG_BYTES = 8 << 20
+_FILE_SECONDS = 0.02
+_TURN_SECONDS = 0.02  # it holds the interpreter's lock, so after this much work it rests as long
+_LONGEST_BATCH = 0.25
+_LAST_SECONDS = 5.0
+
+
+class Tap:
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        self._chunks: deque[tuple[int, bytes | None]] = deque()  # `None` where some were left out
+        self._taken = self._given = 0
+        self._woken = threading.Event()
+        self._is_over = False
+        self._skipped_at = 0.0
+        self._files: dict[int, BinaryIO] = {}
+        self._thread: threading.Thread | None = None
+
+    def start(self, marks_folder: Path, may_reset_peak: bool) -> None:
+        """Before the command: a file is followed from where it ends now."""
+        if not has_room_to_spare():
+            return
+        for descriptor in (1, 2):
+            with contextlib.suppress(OSError):
+                about = os.fstat(descriptor)
+                if stat.S_ISREG(about.st_mode) and not (1 in self._files and os.path.sameopenfile(1, 2)):
+                    self._files[descriptor] = open(f"/proc/self/fd/{descriptor}", "rb", buffering=0)  # noqa: SIM115
+                    self._files[descriptor].seek(about.st_size)
+        self._thread = threading.Thread(target=self._run, args=(marks_folder, may_reset_peak), name="tap", daemon=True)
+        self._thread.start()
+
+    def give(self, stream: int, chunk: bytes) -> None:
+        if self._thread is None:
+            return
+        if self._given - self._taken < _MAX_BACKLOG_BYTES:
+            self._given += len(chunk)
+            self._chunks.append((stream, chunk))
+        elif not self.problem or time.monotonic() > self._skipped_at + _TURN_SECONDS:
+            self.problem, self._skipped_at = "it came too fast", time.monotonic()
+            self._chunks.append((stream, None))
+        self._woken.set()
+
+    def finish(self) -> None:
+        self._is_over = True
+        self._woken.set()
+        if thread := self._thread:
+            thread.join(_LAST_SECONDS)
+            if thread.is_alive():
+                self.problem = "it came too fast"
+
+    def _run(self, marks_folder: Path, may_reset_peak: bool) -> None:
+        try:
+            while not (self._is_over or self._has_more()):
+                self._woken.wait(_FILE_SECONDS if self._files else None)
+            if self._has_more():
+                from civitals.monitor.runner.output_marks import OutputMarks
+
+                self._follow(OutputMarks(marks_folder, may_reset_peak))
+        except Exception as error:
+            self.problem, self._thread = str(error) or type(error).__name__, None
+
+    def _has_more(self) -> bool:
+        for stream, file in self._files.items() if not self._chunks else ():
+            if chunk := file.read(1 << 18):
+                self._given += len(chunk)
+                self._chunks.append((stream, chunk))
+        return bool(self._chunks)
+
+    def _follow(self, reader: "OutputMarks") -> None:
+        while True:
+            self._woken.clear()
+            is_over, settled_at = self._is_over, time.monotonic()
+            rested_at = time.thread_time()
+            while self._has_more():
+                stream, chunk = self._chunks.popleft()
+                if chunk is None:
+                    reader.transcript.skip()
+                else:
+                    reader.feed(chunk, stream)
+                    self._taken += len(chunk)
+                if time.monotonic() - settled_at > _LONGEST_BATCH:
+                    reader.settle()
+                    settled_at = time.monotonic()
+                if time.thread_time() - rested_at > _TURN_SECONDS and not self._is_over:
+                    time.sleep(_TURN_SECONDS)
+                    rested_at = time.thread_time()
+            if is_over:
+                reader.finish()
+                return
+            reader.settle()
+            self._woken.wait(_FILE_SECONDS if self._files else reader.pause)

@@ -1,0 +1,8 @@
+package net
+
+import (
+	"testing"
+	"time"
+)
+
+func TestSmall(t *testing.T) { time.Sleep(time.Second) }

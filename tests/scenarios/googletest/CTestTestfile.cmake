@@ -1,0 +1,7 @@
+add_test(small ./suite --gtest_filter=Memory.Small)
+add_test(spike ./suite --gtest_filter=Memory.Spike)
+add_test(modest ./suite --gtest_filter=Memory.Modest)
+add_test(killed ./suite --gtest_filter=Memory.Small:Trouble.Killed)
+add_test(refused ./suite --gtest_filter=Trouble.Refused)
+add_test(hangs ./suite --gtest_filter=Trouble.Hangs)
+set_tests_properties(hangs PROPERTIES TIMEOUT 2)

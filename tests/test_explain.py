@@ -1,0 +1,170 @@
+"""`civitals explain`, on the real output of pytest and unittest, dressed as each CI stores it."""
+
+import gzip
+import subprocess
+import sys
+import zipfile
+from datetime import datetime, timedelta
+
+import pytest
+
+from rigs.product import COMMAND, PYTEST
+
+SUITE = """
+    import os, unittest
+    class Case(unittest.TestCase):
+        def test_a_provokes(self):
+            print("RuntimeError: CUDA error: out of memory")
+        def test_b_refused(self):
+            bytes(1 << 60)
+        def test_c_fine(self):
+            pass
+        def test_d_killed(self):
+            if "KILL" in os.environ:
+                os.kill(os.getpid(), 9)
+"""
+LINES = [
+    "[==========] Running 3 tests from 1 test suite.",
+    "[ RUN      ] Net.Small",
+    "[       OK ] Net.Small (2000 ms)",
+    "[ RUN      ] Net.Large",
+]
+
+
+def stamped(lines, form, step=2):
+    start = datetime(2026, 3, 1, 23, 59, 55)
+    return [f"{start + timedelta(seconds=index * step):{form}}{line}" for index, line in enumerate(lines)]
+
+
+def github(lines, step=2):
+    return "\ufeff" + "\n".join(stamped(lines, "%Y-%m-%dT%H:%M:%S.0000000Z ", step)) + "\n"
+
+
+COLOURED = [line.replace("[", "\x1b[0;32m[", 1).replace("] ", "] \x1b[m", 1) for line in LINES]
+GITHUB = github(
+    [
+        *("##[group]Run ./suite", "echo 'No space left on device'", "##[endgroup]"),
+        *LINES,
+        *("##[error]Process completed with exit code 137.", "Cleaning up orphan processes"),
+    ]
+)
+LOGS = {
+    "github": GITHUB,
+    "github's page": "\n".join([*LINES, "Error: Process completed with exit code 137."]),
+    "gh": "".join(f"unit\tRun tests\t{line}\n" for line in GITHUB.splitlines()),
+    "azure": github([*LINES, "##[error]Bash exited with code '137'."]).replace("\n", "\r\n"),
+    "gitlab": "section_start:1:step_script\r\x1b[0K"
+    + "\n".join([*COLOURED, "section_end:9:step_script\r\x1b[0K\x1b[31;1mERROR: Job failed: exit code 137\x1b[0;m"]),
+    "gitlab with times": "\n".join(stamped([*LINES, "ERROR: Job failed: exit code 137"], "%FT%T.000000Z 01O ")),
+    "jenkins": "\n".join(stamped([*LINES, "ERROR: script returned exit code 137"], "[%FT%T.000Z] ")),
+    "jenkins' page": "\n".join(stamped([*LINES, "ERROR: script returned exit code 137"], "%T  ")),
+    "circleci": "\r\n".join([*COLOURED, "", "Exited with code exit status 137"]),
+}
+
+
+@pytest.fixture
+def explain(civitals):
+    def explain(content, name="job.log"):
+        (civitals.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return civitals.json("explain", name)
+
+    return explain
+
+
+@pytest.mark.parametrize("provider", LOGS)
+def test_exit_137_alone_is_only_killed(explain, provider):
+    report = explain(LOGS[provider])
+    assert report.verdicts == [("killed", "signal", "Net.Large")]
+    assert "doesn't prove" in report.finding["summary"]
+    assert (report["job"]["status"], report["job"]["exit_code"]) == ("failed", 137)
+    assert [(each["outcome"], each["duration_seconds"], each["peak_memory_bytes"]) for each in report["tests"]] == [
+        ("passed", 2, None),
+        ("unfinished", None, None),
+    ]
+
+
+def test_the_kernels_record_in_a_later_step_makes_it_an_oom_kill(explain):
+    report = explain(GITHUB + "[ 5.0] Memory cgroup out of memory: Killed process 9 (suite) total-vm:9kB\n")
+    assert report.verdicts == [("oom_kill", "unknown", "Net.Large")]
+
+
+@pytest.mark.parametrize(("silent_lines", "cause"), [(0, "progressing"), (200, "unknown")])
+def test_a_jobs_time_limit_blames_no_test_that_had_just_begun(explain, silent_lines, cause):
+    limit = ["##[error]The operation was canceled.", "The job has exceeded the maximum execution time of 5m0s"]
+    report = explain(github([*LINES[:3], *["..."] * 100, LINES[3], *["..."] * silent_lines, *limit]))
+    assert (report.verdicts, report["job"]["status"]) == ([("timeout", cause, "Net.Large")], "timed_out")
+    assert ("Net.Large" in report.contributors, report["job"]["duration_seconds"]) == (False, 210 + 2 * silent_lines)
+
+
+def test_a_message_in_a_job_that_passed_is_only_a_warning(explain):
+    report = explain(github(["cp: No space left on device", *LINES[:3], "Cleaning up orphan processes"]))
+    assert (report["job"]["status"], report.verdicts, report.warnings) == ("passed", [], [("exhausted", "disk", None)])
+
+
+@pytest.mark.parametrize("flags", [[], ["-vv", "-s"], ["-vv", "-n2"], ["-rA", "--color=yes"], ["--tb=line"]])
+def test_pytests_real_output(civitals, explain, flags):
+    log = civitals.bare(*PYTEST, civitals.write("test_it.py", SUITE), *flags).out
+    assert explain(log).verdicts == [("alloc_failure", "unknown", "Case::test_b_refused")]
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [("pytest -v", "Case::test_d_killed"), ("pytest", None), ("unittest -v", "test_it.Case.test_d_killed")],
+)
+def test_a_real_kill_in_python(civitals, explain, command, victim):
+    civitals.write("test_it.py", SUITE)
+    script = f'{sys.executable} -m {command}; echo "##[error]Process completed with exit code $?."'
+    log = civitals.bare("bash", "-c", script, env={"KILL": "1"}, stderr=subprocess.STDOUT).out
+    assert explain(log).verdicts == [("killed", "signal", victim)]
+
+
+@pytest.mark.parametrize("flags", [[], ["-v"]])
+def test_unittests_real_output(civitals, explain, flags):
+    civitals.write("test_it.py", SUITE)
+    log = civitals.bare(sys.executable, "-u", "-m", "unittest", *flags, stderr=subprocess.STDOUT).out
+    assert explain(log).verdicts == [("alloc_failure", "unknown", "test_it.Case.test_b_refused")]
+
+
+def test_gzip_stdin_and_a_download_that_was_cut_off(civitals, explain):
+    packed = gzip.compress(GITHUB.encode())
+    assert explain(packed, "job.log.gz")["findings"] == explain(GITHUB)["findings"]
+    piped = civitals.finish(civitals.spawn([COMMAND, "explain", "-"], stdin=subprocess.PIPE), packed)
+    assert "ERROR killed/signal in Net.Large" in piped.out.decode()
+    cut = explain(gzip.compress((GITHUB + "".join(f"{each}\n" for each in range(200_000))).encode())[:-999])
+    assert (len(cut.verdicts), "cut off" in cut["notes"][0]) == (1, True)
+
+
+def test_githubs_zip_gives_the_job_that_matters(civitals):
+    with zipfile.ZipFile(civitals.folder / "logs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("0_lint.txt", github(["##[error]The operation was canceled."]))
+        archive.writestr("1_unit.txt", GITHUB)
+        archive.writestr("unit/3_Run tests.txt", GITHUB)
+    report = civitals.json("explain", "logs.zip")
+    assert (report["job"]["name"], len(report["tests"]), len(report.verdicts)) == ("unit", 2, 1)
+    assert "Job lint interrupted: interrupted/unknown." in report["notes"]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "No such file"),
+        (b"", "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
+        (bytes(range(32)), "binary"),
+        (b"PK\x03\x04 and no more", "damaged"),
+    ],
+)
+def test_what_is_no_log_gets_a_clear_message(civitals, content, complaint):
+    if content is not None:
+        (civitals.folder / "job.log").write_bytes(content)
+    result = civitals.cli("explain", "job.log")
+    assert (result.code, result.out, result.err.count("\n")) == (1, b"", 1)
+    assert complaint in result.err
+
+
+def test_a_logs_words_stay_text(civitals):
+    civitals.write("job.log", "[ RUN      ] A.\x1b]0;x\x07b\n::error::\x9b2J Too many open files\n")
+    shown = civitals.cli("explain", "job.log").out.decode()
+    assert "exhausted/descriptors" in shown
+    assert not {"\x1b", "\x07", "\x9b"} & set(shown)
+    assert not any(line.lstrip().startswith("::") for line in shown.splitlines())

@@ -1,0 +1,59 @@
+"""`civitals mark` in real shell scripts."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from rigs import MIB, SCENARIOS
+from rigs.product import COMMAND
+
+PRELUDE = f"""
+    mark() {{ {COMMAND} mark "$@"; }}
+    py() {{ PYTHONPATH={SCENARIOS} {sys.executable} -c "import props, os, time; $1"; }}
+"""
+
+
+def start(civitals, script):
+    return civitals.start("bash", civitals.write("tests.sh", PRELUDE + script))
+
+
+def test_a_script_names_its_tests(civitals):
+    script = """
+    mark start "big one"; py 'held = props.block(0.5); time.sleep(0.6)'; mark end "big one"
+    mark start '$(odd) ::name'; false; mark end '$(odd) ::name' --status $?
+    mark start killed; py 'os.kill(os.getpid(), 9)'; mark end killed --status $?
+    exit 1
+    """
+    report = civitals.finish(start(civitals, script)).report
+    assert [(each["id"], each["outcome"]) for each in report["tests"]] == [
+        ("big one", "passed"),
+        ("$(odd) ::name", "failed"),
+        ("killed", "failed"),
+    ]
+    assert report["tests"][0]["memory_growth_bytes"] == pytest.approx(115 * MIB, abs=20 * MIB)
+    assert report.verdicts == [("killed", "signal", "killed")]
+
+
+def test_a_hang_is_tied_to_the_open_test(civitals):
+    process = start(civitals, "mark start waits; py 'props.hang()'")
+    civitals.wait_until_ready()
+    os.killpg(process.pid, signal.SIGTERM)
+    assert civitals.finish(process).report.verdicts == [("interrupted", "blocked", "waits")]
+
+
+def test_another_framework_can_call_it(civitals):
+    code = f"import os\nfor event in ('start', 'end'): os.system(f'{COMMAND} mark {{event}} from-python')"
+    assert civitals.run(sys.executable, "-c", code).report.tests["from-python"]["outcome"] == "passed"
+
+
+def test_a_test_that_is_left_open_in_a_script_that_passes_is_no_finding(civitals):
+    report = civitals.finish(start(civitals, "mark start open")).report
+    assert (report["findings"], report.tests["open"]["outcome"]) == ([], "unfinished")
+
+
+@pytest.mark.parametrize("env", [{}, {"CIVITALS_MARKS_DIR": "/no/such/folder"}])
+def test_outside_a_job_it_does_nothing(civitals, env):
+    result = civitals.cli("mark", "start", "x", env=env)
+    assert (result.code, result.out, result.err) == (0, b"", "")
