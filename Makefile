@@ -30,6 +30,7 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/probe_cost.py
 	$(BIN)/python tests/benchmarks/allocator_cost.py
 	$(BIN)/python tests/benchmarks/agent_cost.py
+	$(BIN)/python tests/benchmarks/output_cost.py
 	$(BIN)/python tests/benchmarks/scrape_cost.py
 	$(BIN)/python tests/benchmarks/fleet_scale.py
 	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py

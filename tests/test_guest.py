@@ -1,5 +1,6 @@
 """Real OOM kills, systemd and Yama, in a QEMU guest."""
 
+import gzip
 import json
 
 import pytest
@@ -7,6 +8,7 @@ from pytest import approx
 
 from rigs import MIB, extra
 from rigs.machine import CONTAINER, LIMIT_MIB, PYTEST, ROOM_MIB
+from rigs.native import built
 from rigs.product import Report, series
 
 pytestmark = pytest.mark.slow
@@ -188,3 +190,11 @@ def test_leaked_threads_reach_the_pids_limit(machine):  # L4
     report = machine.run(f"{PYTEST} l4_threads.py", unit="-p TasksMax=100").kept_as("l4")
     assert (report.verdicts, report.contributors) == ([("exhausted", "pids", "test_victim[0]")], ["test_leaker"])
     assert (report.finding["shares"]["leak"], sum(report.finding["shares"].values())) == (60, 100)
+
+
+def test_a_googletest_case_is_killed_for_an_earlier_ones_leak(v2):
+    v2.write("/var/tmp/suite.gz", gzip.compress((built("googletest") / "suite").read_bytes()))
+    v2.sh("gunzip -f /var/tmp/suite.gz; chmod +x /var/tmp/suite")
+    # A first, idle case gives `run` the time to load its readers, which is long when emulated.
+    report = v2.run("/var/tmp/suite --gtest_filter=Start.Slow:Memory.Leak:Memory.Modest", limit=220).report
+    assert (report.verdicts, report.contributors) == ([("oom_kill", "leak", "Memory.Modest")], ["Memory.Leak"])

@@ -105,7 +105,8 @@ def test_so_many_small_objects_that_pytest_dies_too(civitals):
 
 
 def test_threads_that_have_ended_are_no_leak(civitals):
-    civitals.env["MALLOC_ARENA_MAX"] = "8"
+    # With less room, whether the second arena fits depends on where the first one fell.
+    civitals.env |= {"MALLOC_ARENA_MAX": "8", "SCENARIO_ROOM_MIB": "260"}
     report = run_limited(
         civitals,
         """

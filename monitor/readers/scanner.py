@@ -8,6 +8,7 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 LONGEST_LINE = 8 << 10  # of a longer one, only pieces of this size around the keywords are read
 _BEFORE_A_KEYWORD = 300
+_FAST_GROUP = 64  # the library uses SIMD for no more keywords than this
 # Jenkins hides notes behind "conceal", and Buildkite its times in an APC string.
 _ESCAPES = re.compile(rb"\x1b(?:\[8mha:[\w+/=]{0,2000}|\[[0-9;?]{0,40}[A-Za-z]|\(B|_bk;t=\d{1,20}\x07)")
 _PREFIXES = re.compile(
@@ -24,8 +25,14 @@ class Line(NamedTuple):
     text: str  # without that, and without colours
 
 
-def matcher_for(keywords: Sequence[str]) -> BytesAhoCorasick:
-    return BytesAhoCorasick([each.encode() for each in keywords], matchkind=MatchKind.LeftmostLongest)
+class Matcher:
+    def __init__(self, keywords: Sequence[str]) -> None:
+        words = sorted({each.encode() for each in keywords})
+        groups = [words[start : start + _FAST_GROUP] for start in range(0, len(words), _FAST_GROUP)]
+        self._groups = [BytesAhoCorasick(each, matchkind=MatchKind.LeftmostLongest) for each in groups]
+
+    def positions_in(self, data: bytes) -> list[int]:
+        return sorted(start for each in self._groups for _, start, _ in each.find_matches_as_indexes(data))
 
 
 def undecorated(raw: bytes, number: int = 0) -> Line:
@@ -42,7 +49,7 @@ def without_escapes(data: bytes) -> bytes:
 class Scanner:
     """For one stream."""
 
-    def __init__(self, matcher: BytesAhoCorasick) -> None:
+    def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
         self._rest = b""  # the line that has not ended yet
         self._number = 1
@@ -60,7 +67,7 @@ class Scanner:
         else:
             data, self._rest = data[:end], data[end:]
         data, done, counted = without_escapes(data), 0, 0
-        for _, position, _ in self._matcher.find_matches_as_indexes(data):
+        for position in self._matcher.positions_in(data):
             if position < done:
                 continue
             earliest = max(0, position - LONGEST_LINE // 2)

@@ -11,7 +11,7 @@ from civitals.monitor.readers.nextest import Nextest
 from civitals.monitor.readers.pytest_log import PytestLog
 from civitals.monitor.readers.reader import Reader
 from civitals.monitor.readers.roster import Lane, Roster
-from civitals.monitor.readers.scanner import Scanner, matcher_for
+from civitals.monitor.readers.scanner import Matcher, Scanner
 from civitals.monitor.readers.unittest_log import UnittestLog
 
 READERS: tuple[type[Reader], ...] = (GoogleTest, ctest.CTest, GoTest, CargoTest, Nextest, PytestLog, UnittestLog, CiLog)
@@ -23,9 +23,9 @@ class Transcript:
         self.readers = {each.RUNNER: each(self.roster) for each in READERS if not (live and each is CiLog)}
         self._of_tests = [each for each in self.readers.values() if not isinstance(each, CiLog)]
         keywords = [*(keyword for each in self.readers.values() for keyword in each.KEYWORDS), *messages.KEYWORDS]
-        matcher = matcher_for(list(dict.fromkeys(keywords)))
+        matcher = Matcher(keywords)
         self._scanners: defaultdict[int, Scanner] = defaultdict(lambda: Scanner(matcher))
-        self._of_messages = matcher_for(messages.KEYWORDS)
+        self._of_messages = Matcher(messages.KEYWORDS)
 
     def feed(self, chunk: bytes, stream: int = 1) -> None:
         for line in self._scanners[stream].feed(chunk):
@@ -66,7 +66,7 @@ class Transcript:
         for reader in self._who_may_speak(bool(prefix)):
             if reader.read(text):
                 return
-        if self._of_messages.find_matches_as_indexes(text.encode()) and (message := messages.find(text)):
+        if self._of_messages.positions_in(text.encode()) and (message := messages.find(text)):
             if message.is_of_the_job and not roster.live:
                 roster.recalled = None
             if not (message.is_of_the_job and roster.live):

@@ -14,9 +14,9 @@ from civitals.monitor.runner.address_space import has_room_to_spare
 if TYPE_CHECKING:
     from civitals.monitor.runner.output_marks import OutputMarks
 
-_MAX_BACKLOG_BYTES = 8 << 20
+_MAX_BACKLOG_BYTES = 16 << 20
 _FILE_SECONDS = 0.02
-_TURN_SECONDS = 0.02  # it holds the interpreter's lock, so after this much work it rests as long
+_TURN_SECONDS = 0.02  # it holds the interpreter's lock, so after this much work it rests a little
 _LONGEST_BATCH = 0.25
 _LAST_SECONDS = 5.0
 
@@ -98,7 +98,7 @@ class Tap:
                     reader.settle()
                     settled_at = time.monotonic()
                 if time.thread_time() - rested_at > _TURN_SECONDS and not self._is_over:
-                    time.sleep(_TURN_SECONDS)
+                    time.sleep(_TURN_SECONDS / 4)
                     rested_at = time.thread_time()
             if is_over:
                 reader.finish()

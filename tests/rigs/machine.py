@@ -44,7 +44,10 @@ class Machine:
         return self.start(command, **options).finish()
 
     def write(self, path, text):
-        self.sh(f"mkdir -p $(dirname {path}); base64 -d > {path} <<< {base64.b64encode(text.encode()).decode()}")
+        encoded = base64.b64encode(text if isinstance(text, bytes) else text.encode()).decode()
+        for start in range(0, len(encoded) + 1, 100_000):  # an argument's length is limited
+            into = f"{'>>' if start else '>'} {path}"
+            self.sh(f"mkdir -p $(dirname {path}); base64 -d {into} <<< '{encoded[start : start + 100_000]}'")
 
     def wait_for(self, condition):
         # `read` pauses without starting a process, which is costly when emulated.

@@ -16,7 +16,7 @@ ENV = {
     "CARGO_NET_OFFLINE": "true",
 }
 _BUILDS = {
-    "googletest": ["g++", "-static", "-o", "suite", "suite.cc", "-lgtest_main", "-lgtest", "-pthread"],
+    "googletest": ["g++", "-s", "-static", "-o", "suite", "suite.cc", "-lgtest_main", "-lgtest", "-pthread"],
     "go": ["go", "test", "-run", "nothing", "./..."],
     "rust": ["cargo", "test", "--no-run"],
 }

@@ -22,6 +22,8 @@ static char* Hold(size_t mib) {
   return block;
 }
 
+TEST(Start, Slow) { Wait(6); }
+
 TEST(Memory, Small) { Wait(0.5); }
 TEST(Memory, Spike) { munmap(Hold(120), 120 * kMiB); Wait(0.3); }
 TEST(Memory, Leak) { Hold(150); }
