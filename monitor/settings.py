@@ -27,7 +27,8 @@ def data_dir() -> Path:
 
 def personal_runtime_dir() -> Path:
     """Not XDG_RUNTIME_DIR or TMPDIR: a daemon and a runner service seldom agree on those."""
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise NotImplementedError("there is no daemon on Windows")
     return Path(f"/tmp/civitals-{os.geteuid()}")
 
 

@@ -51,6 +51,7 @@ GITHUB = github(
 LOGS = {
     "github": GITHUB,
     "github's page": "\n".join([*LINES, "Error: Process completed with exit code 137."]),
+    "pasted with hard spaces": "\n".join([*LINES, "Error: Process completed with exit code 137."]).replace(" ", "\xa0"),
     "gh": "".join(f"unit\tRun tests\t{line}\n" for line in GITHUB.splitlines()),
     "azure": github([*LINES, "##[error]Bash exited with code '137'."]).replace("\n", "\r\n"),
     "gitlab": "section_start:1:step_script\r\x1b[0K"

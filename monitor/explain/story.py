@@ -77,7 +77,7 @@ class Story:
             lines = [undecorated(each) for each in without_escapes(chunk[:4096]).split(b"\n")]
             self.first = next((each for each in lines if each.stamp), lines[0])
         if self.first.stamp:
-            lines = [undecorated(each) for each in without_escapes(chunk[-1024:]).split(b"\n")[-3:]]
+            lines = [undecorated(each) for each in without_escapes(chunk[-1024:]).rstrip().splitlines()[-3:]]
             self.last = next((each for each in reversed(lines) if each.stamp), self.last)
 
     def _take_events(self) -> None:

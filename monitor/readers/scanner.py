@@ -43,6 +43,7 @@ def undecorated(raw: bytes, number: int = 0) -> Line:
 
 
 def without_escapes(data: bytes) -> bytes:
+    data = data.replace(b"\xc2\xa0", b" ") if b"\xa0" in data else data  # as pasted from a web page
     return _ESCAPES.sub(b"", data) if b"\x1b" in data else data
 
 
@@ -77,9 +78,7 @@ class Scanner:
             done = data.find(b"\n", position, start + LONGEST_LINE)
             done = start + LONGEST_LINE if done < 0 else done
             self._number, counted = self._number + data.count(b"\n", counted, start), start
-            line = undecorated(b"..." * is_cut + data[start:done].rstrip(b"\r"), self._number)
-            if "\r" in line.text:  # a progress bar, or GitLab's section marks
-                yield from (line._replace(text=piece) for piece in line.text.split("\r")[-50:])
-            else:
-                yield line
+            # A carriage return parts the states of a progress bar, and GitLab's section marks.
+            for piece in (b"..." * is_cut + data[start:done].rstrip(b"\r")).split(b"\r")[-50:]:
+                yield undecorated(piece, self._number)
         self._number += data.count(b"\n", counted)

@@ -98,13 +98,11 @@ class Catalog:
             yield records.StepEnded(t, step, None, cut_off=True)
 
     def _unread_marks(self, step: str, offsets: dict[str, int]) -> list[records.Marked]:
-        if sys.platform == "win32":
-            return []
-        from civitals.monitor.sources.mark_files import MarkFiles
+        if sys.platform != "win32":
+            from civitals.monitor.sources.mark_files import MarkFiles
 
-        try:
-            folder = os.open(self.marks_folder(step), os.O_RDONLY | os.O_DIRECTORY)
-        except OSError:
-            return []
-        with contextlib.closing(MarkFiles(step, folder, offsets)) as files:
-            return files.read_to_the_end()
+            with contextlib.suppress(OSError):
+                folder = os.open(self.marks_folder(step), os.O_RDONLY | os.O_DIRECTORY)
+                with contextlib.closing(MarkFiles(step, folder, offsets)) as files:
+                    return files.read_to_the_end()
+        return []

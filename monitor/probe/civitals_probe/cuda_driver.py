@@ -10,7 +10,7 @@ def identify(index: int) -> dict[str, object]:
     try:
         import ctypes
 
-        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+        driver = ctypes.CDLL("libcuda.so.1", mode=vars(os)["RTLD_NOLOAD"])
         device, uuid, capacity = ctypes.c_int(), ctypes.create_string_buffer(16), ctypes.c_size_t()
         if driver.cuDeviceGet(ctypes.byref(device), index) or driver.cuDeviceGetUuid_v2(uuid, device):
             return {}
