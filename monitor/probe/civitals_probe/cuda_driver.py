@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 
 
 def identify(index: int) -> dict[str, object]:
     """Its UUID, whatever CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER have made of the numbers."""
+    if sys.platform == "win32":
+        return {}
     try:
         import ctypes
 
-        driver = ctypes.CDLL("libcuda.so.1", mode=vars(os)["RTLD_NOLOAD"])
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
         device, uuid, capacity = ctypes.c_int(), ctypes.create_string_buffer(16), ctypes.c_size_t()
         if driver.cuDeviceGet(ctypes.byref(device), index) or driver.cuDeviceGetUuid_v2(uuid, device):
             return {}
