@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 # What starts on macOS and Windows; mypy follows their imports.
-PORTABLE := cli/main cli/portable_run cli/browse cli/explain pytest_entry probe/civitals_probe/unittest_patch
+PORTABLE := cli/main cli/portable_run cli/browse cli/history cli/explain pytest_entry probe/civitals_probe/unittest_patch
 
 .PHONY: demo test lint bench dashboards lock
 

@@ -28,6 +28,8 @@ def _finding(finding: Finding) -> list[str]:
         f"#### {finding.severity.capitalize()}: {_code(f'{finding.kind}/{finding.cause}')}{where}",
         _text(finding.summary),
         *([f"**Contributors:** {names}"] if names else []),
+        *([f"**One of:** {', '.join(map(_code, finding.suspects[:8]))}"] if finding.suspects else []),
+        *([f"**History:** {_text(finding.history.summary)}"] if finding.history else []),
         f"**Advice:** {_text(finding.advice)}",
     ]
 

@@ -2,8 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 
+from civitals.exporters.tables import columns, joined, size_or_dash, time_or_dash
 from civitals.exporters.text import plain, shorten
 from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, Report, Stall
 from civitals.monitor.model.units import MIB, count, duration, size
@@ -15,15 +16,22 @@ _WORTH_LISTING = 10 * MIB
 _AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}".format}
 
 
+def tally(report: Report) -> Counter[str]:
+    """Each test once, by its last attempt."""
+    return Counter({test.id: test.outcome for test in report.tests}.values())
+
+
 def headline(report: Report) -> str:
     job = report.job
     status = job.status.replace("_", " ") + (f" (exit code {job.exit_code})" if job.exit_code else "")
-    parts = [f"{job.name} {status}" + ("" if job.duration_seconds is None else f" after {_time(job.duration_seconds)}")]
+    parts = [
+        f"{job.name} {status}"
+        + ("" if job.duration_seconds is None else f" after {time_or_dash(job.duration_seconds)}")
+    ]
     if job.status == "running":
-        parts = [f"{job.name} has been running for {_time(job.duration_seconds)}"]
+        parts = [f"{job.name} has been running for {time_or_dash(job.duration_seconds)}"]
     if report.tests:
-        outcomes = Counter(dict.fromkeys(("failed", "unfinished"), 0))
-        outcomes.update({test.id: test.outcome for test in report.tests}.values())
+        outcomes = tally(report)
         bad = [f"{outcomes[outcome]:,} {outcome}" for outcome in ("failed", "unfinished") if outcomes[outcome]]
         parts.append(count(outcomes.total(), "test") + (f" ({', '.join(bad)})" if bad else ""))
     if job.peak_memory_bytes and job.peak_memory_bytes >= MIB:
@@ -41,12 +49,12 @@ def verdict(report: Report) -> str:
     lines += [f"  note: {note}" for note in report.notes]
     if report.findings or report.job.status not in ("passed", "finished"):
         lines.append(f"  more: civitals report {report.job.id}")
-    return _join(lines)
+    return joined(lines)
 
 
 def explanation(report: Report) -> str:
     """Of a log, which has no figures to list."""
-    return _join(_opening(report, len(report.findings)) + [f"  note: {note}" for note in report.notes])
+    return joined(_opening(report, len(report.findings)) + [f"  note: {note}" for note in report.notes])
 
 
 def full_report(report: Report) -> str:
@@ -63,7 +71,7 @@ def full_report(report: Report) -> str:
     lines += [f"  {_gpu_at_start(gpu)}" for gpu in report.gpus]
     lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
     lines += [f"  note: {note}" for note in report.notes]
-    return _join(lines)
+    return joined(lines)
 
 
 def _gpu_at_start(gpu: GpuSummary) -> str:
@@ -85,13 +93,13 @@ def job_table(jobs: list[JobSummary]) -> str:
             job.id,
             job.status,
             "-" if job.exit_code is None else str(job.exit_code),
-            _time(job.duration_seconds),
-            _size(job.peak_memory_bytes),
+            time_or_dash(job.duration_seconds),
+            size_or_dash(job.peak_memory_bytes),
             job.name,
         )
         for job in jobs
     ]
-    return _join(_columns([("job", "status", "exit", "time", "peak", "name"), *rows], left=2))
+    return joined(columns([("job", "status", "exit", "time", "peak", "name"), *rows], left=2))
 
 
 def _opening(report: Report, most_findings: int) -> list[str]:
@@ -105,7 +113,7 @@ def _opening(report: Report, most_findings: int) -> list[str]:
     if report.findings or report.stalls:
         lines.append("")
     if report.job.status == "failed" and all(
-        each.kind in ("leak", "near_limit", "allocator_pressure") for each in report.findings
+        each.kind in ("leak", "near_limit", "regression", "allocator_pressure") for each in report.findings
     ):
         lines.append("  No OOM, timeout or crash was seen: look at the command's own output.")
     return lines
@@ -117,11 +125,19 @@ def _stall(stall: Stall) -> list[str]:
     return [f"  STALL {stall.cause} for {duration(stall.seconds)}{where}", *(f"    {line}" for line in stack)]
 
 
-def _finding(finding: Finding) -> list[str]:
-    amount = _AMOUNTS.get(finding.unit or "", duration)
+def finding_line(finding: Finding) -> str:
+    """Public, and free of figures, so that a log classifier can group on it."""
     where = f" in {finding.victim}" if finding.victim else ""
     where += f" ({finding.phase})" if finding.phase else ""
-    lines = [f"  {finding.severity.upper()} {finding.kind}/{finding.cause}{where}", f"    {finding.summary}"]
+    return f"civitals: {finding.severity.upper()} {finding.kind}/{finding.cause}{where}"
+
+
+def amount_in(unit: str | None) -> Callable[[float], str]:
+    return _AMOUNTS.get(unit or "", duration)
+
+
+def _finding(finding: Finding) -> list[str]:
+    amount, lines = amount_in(finding.unit), [finding_line(finding), f"    {finding.summary}"]
     contributors = [
         ("" if each.amount is None else amount(each.amount), f"{each.type} {each.name}")
         for each in finding.contributors[:_MAX_CONTRIBUTORS_SHOWN]
@@ -131,10 +147,11 @@ def _finding(finding: Finding) -> list[str]:
     shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= least]
     for label, values in (
         ("one of", finding.suspects[:_MAX_SUSPECTS_SHOWN] + ["..."] * (len(finding.suspects) > _MAX_SUSPECTS_SHOWN)),
-        ("contributors", [line.removeprefix("  ") if blank else line for line in _columns(contributors)]),
+        ("contributors", [line.removeprefix("  ") if blank else line for line in columns(contributors)]),
         ("shares", [", ".join(shares)] if finding.unit in _AMOUNTS and len(shares) > 1 else []),
         ("evidence", finding.evidence),
         ("stack", (finding.stack or "").split("\n") if finding.stack else []),
+        ("history", [finding.history.summary] if finding.history else []),
         ("advice", [finding.advice]),
     ):
         lines += [f"    {label + ':' if index == 0 else '':<14}{value}" for index, value in enumerate(values)]
@@ -164,48 +181,19 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
         bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
         rows.append(
             (
-                bound * (test.memory_growth_bytes is not None) + _size(test.memory_growth_bytes),
-                _size(test.retained_memory_bytes),
-                bound + _size(test.peak_memory_bytes),
-                *[_gpu_growth(test), _size(test.allocator_total("retained_bytes"))] * allocator,
-                *[_size(test.gpu_peak_bytes)] * gpu,
-                _time(test.duration_seconds),
-                _time(test.cpu_seconds),
+                bound * (test.memory_growth_bytes is not None) + size_or_dash(test.memory_growth_bytes),
+                size_or_dash(test.retained_memory_bytes),
+                bound + size_or_dash(test.peak_memory_bytes),
+                *[_gpu_growth(test), size_or_dash(test.allocator_total("retained_bytes"))] * allocator,
+                *[size_or_dash(test.gpu_peak_bytes)] * gpu,
+                time_or_dash(test.duration_seconds),
+                time_or_dash(test.cpu_seconds),
                 shorten(test.id, 300) + " (with others in its process)" * bool(test.shared_with),
             )
         )
-    return [f"  {line}" for line in _columns(rows)]
+    return [f"  {line}" for line in columns(rows)]
 
 
 def _gpu_growth(test: AttemptResult) -> str:
     bound = any(each.peak_bound for gpu in test.gpus for each in gpu.allocators)
-    return ">=" * bound + _size(test.allocator_total("growth_bytes"))
-
-
-def _size(amount: int | None) -> str:
-    return "-" if amount is None else size(amount)
-
-
-def _time(seconds: float | None) -> str:
-    return "-" if seconds is None else duration(seconds)
-
-
-def _columns(rows: Sequence[tuple[str, ...]], left: int = 0) -> list[str]:
-    """The first `left` columns are aligned left and the rest right. The last is free text."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    return [
-        "  ".join(
-            [
-                *(
-                    cell.ljust(width) if index < left else cell.rjust(width)
-                    for index, (cell, width) in enumerate(zip(row, widths, strict=False))
-                ),
-                row[-1],
-            ]
-        )
-        for row in rows
-    ]
-
-
-def _join(lines: Iterable[str]) -> str:
-    return "".join(plain(line) + "\n" for line in lines)
+    return ">=" * bound + size_or_dash(test.allocator_total("growth_bytes"))

@@ -9,9 +9,12 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 _LOG_COMMAND = re.compile(r"#(?=#\w{0,10}\[)|^(\s*:)(?=:)")
 
 
+def visible(line: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
+
+
 def plain(line: str) -> str:
-    line = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
-    return _LOG_COMMAND.sub(lambda found: found[0] + " ", line)
+    return _LOG_COMMAND.sub(lambda found: found[0] + " ", visible(line))
 
 
 def shorten(value: str, limit: int) -> str:

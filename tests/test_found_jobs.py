@@ -81,7 +81,7 @@ def test_a_run_inside_a_job_is_one_step_of_it(host):
     assert [step["exit_code"] for step in report["job"]["steps"]] == [None, 0, 1]
     assert (len(report["tests"]), report.verdicts, report["job"]["status"]) == (3, OUT_OF_MEMORY, "failed")
     assert host.findings_counted() == {("alloc_failure", "test"): 1}
-    assert "alloc_failure/test" in job.summaries["completed"]
+    assert ["alloc_failure/test" in job.summaries[each] for each in ("step2", "completed")] == [True, False]
 
 
 def test_a_job_in_a_container_is_explained_after_its_removal(host):

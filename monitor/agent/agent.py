@@ -16,8 +16,10 @@ from civitals.monitor.agent.health import Health
 from civitals.monitor.agent.journal import Journal
 from civitals.monitor.agent.late_evidence import evidence_is_due
 from civitals.monitor.agent.machine import Machine
+from civitals.monitor.agent.past import Past
 from civitals.monitor.agent.policy import Policy
 from civitals.monitor.agent.watched_job import WatchedJob
+from civitals.monitor.diagnosis.hindsight import with_history
 from civitals.monitor.diagnosis.live import stack_target, stuck_processes
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
@@ -39,6 +41,7 @@ _LOOKING_SECONDS = 0.5  # for new jobs, while there are none
 _THOROUGH_SECONDS = 1.0  # the host, the kernel log, limits, and a commit of each recording
 _GROUP_KILL_SECONDS = 0.5  # it takes a moment to reach everyone
 _BACKLOG_SECONDS = 5.0
+_HURRIED_SECONDS = 0.3  # for earlier jobs, when the log is about to be closed
 _SECONDS_A_FAULT = 60.0  # in the log, after the first few
 
 log = logging.getLogger("civitals")
@@ -197,10 +200,11 @@ class Agent:
         with self._lock:
             watched = self._open(job_id, step)
             self._tick(thorough=True, ending=step)
-            report = diagnose(watched.job, watched.job.steps[step])
+            report, baseline = diagnose(watched.job, watched.job.steps[step]), watched.baseline_of(step)
             if self._policy.daemon_boot is None and watched.job.steps[step] is watched.job.first_step:
                 self._board.announce(watched.job, report, time.monotonic())  # we may be killed before the job ends
-            return report
+        compared = self._past(watched).compare(step, report, baseline, _HURRIED_SECONDS)
+        return with_history(watched.job, watched.job.steps[step], report, compared)
 
     def abandon(self, job_id: str, step: str) -> None:
         """Its `run` has gone without a word. Returns when the command has gone too."""
@@ -236,22 +240,34 @@ class Agent:
             watched = self._open(job_id, ended.step)
             job, step = watched.job, watched.job.steps[ended.step]
             self._tick(thorough=True, ending=ended.step)
+            baseline = watched.baseline_of(ended.step)
             watched.end_step(ended)
-            if step is not job.first_step:
-                return diagnose(job, step)
-            self._retire(watched)
-        return self._conclude(watched)
+            if step is job.first_step:
+                self._retire(watched)
+            else:
+                report = diagnose(job, step)
+        if step is job.first_step:
+            return self._conclude(watched, baseline)
+        compared = self._past(watched).compare(ended.step, report, baseline)
+        with self._lock:
+            if job_id in self._jobs:
+                watched.journal.add(compared)
+            return with_history(job, step, report, compared)
+
+    def _past(self, watched: WatchedJob) -> Past:
+        return Past(self.catalog, watched.job.started, watched.owner)
 
     def _retire(self, watched: WatchedJob) -> None:
         del self._jobs[watched.job.started.id]
         self._dropped_marks += watched.dropped_marks
         watched.retire()
 
-    def _conclude(self, watched: WatchedJob) -> Report:
+    def _conclude(self, watched: WatchedJob, baseline: bytes = b"") -> Report:
         """The job is ours alone now, and the others are sampled meanwhile."""
         report = None
         try:
             report = diagnose(watched.job)
+            report = self._past(watched).conclude(watched.journal, report, baseline)
         finally:
             self._publish(watched, report)  # first: a recording with a summary is never looked at again
             self._close(watched, report.job if report else None)

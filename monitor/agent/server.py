@@ -17,6 +17,7 @@ from civitals.monitor.agent.channel import MAX_REQUEST_BYTES, Channel, short_add
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import messages
 from civitals.monitor.store import recording
+from civitals.monitor.store.runs import look_up
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_USER = 512, 128
 _NOBODY = -2  # root in a container is just another job
@@ -96,6 +97,8 @@ class _Conversation:
             return messages.Verdict(report) if report else messages.Done()
         if isinstance(request, messages.ListJobs):
             return messages.Jobs(self._agent.catalog.summaries(self._only_jobs_of()))
+        if isinstance(request, messages.AskHistory):
+            return messages.Past(look_up(self._agent.catalog, request.test, request.name, self._only_jobs_of()))
         if isinstance(request, messages.Fetch):
             return self._fetch(request.job_id)
         if isinstance(request, messages.Begin):

@@ -13,6 +13,7 @@ from civitals.monitor.agent.open_step import OpenStep
 from civitals.monitor.agent.policy import Policy
 from civitals.monitor.diagnosis.live import stack_target
 from civitals.monitor.model import records
+from civitals.monitor.model.history import BASELINE_FILE, MAX_BASELINE_BYTES
 from civitals.monitor.model.messages import Begin, Notice, Stalled, StepRecord
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.sources.allowance import Allowance
@@ -134,6 +135,12 @@ class WatchedJob:
             elif each.marks:
                 marks += each.marks.read(split_at)
         return marks
+
+    def baseline_of(self, step: str) -> bytes:
+        marks = self.steps[step].marks
+        return (
+            marks.read_whole(BASELINE_FILE, MAX_BASELINE_BYTES) if marks and not self.job.steps[step].is_found else b""
+        )
 
     def is_behind(self, step: str) -> bool:
         marks = self.steps[step].marks

@@ -42,7 +42,8 @@ def identify(environment: Mapping[str, str], name: str | None = None, fallback_n
         "commit": found.commit,
         "branch": found.branch,
     }
-    identity = Identity(**{key: text[:500].encode(errors="replace").decode() for key, text in fields.items() if text})
+    texts = {key: text[:500].encode(errors="replace").decode() for key, text in fields.items() if text}
+    identity = Identity(**texts, on_default_branch=_is_on_default_branch(found, environment))
     seconds, problem = found.time_limit, None
     if stated := environment.get("CIVITALS_TIME_LIMIT"):
         try:
@@ -58,6 +59,12 @@ def identify(environment: Mapping[str, str], name: str | None = None, fallback_n
         TimeLimit(seconds, _on_our_clock(found.started_at)) if seconds else None,
         problem,
     )
+
+
+def _is_on_default_branch(found: Description, environment: Mapping[str, str]) -> bool | None:
+    default = environment.get("CIVITALS_DEFAULT_BRANCH") or found.default_branch
+    is_default = found.branch.removeprefix("origin/") in ([default] if default else ["main", "master"])
+    return (is_default and not found.is_pull_request) if found.branch else None
 
 
 def _digest(*parts: str) -> str:

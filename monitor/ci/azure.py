@@ -19,6 +19,7 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=link(env["SYSTEM_COLLECTIONURI"], quote(env["SYSTEM_TEAMPROJECT"]), page),
         commit=env["BUILD_SOURCEVERSION"],
         branch=branch.removeprefix("refs/heads/"),
+        is_pull_request=bool(env["SYSTEM_PULLREQUEST_SOURCEBRANCH"]),
     )
 
 

@@ -17,6 +17,8 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=build and f"{build}#{job}",
         commit=env["BUILDKITE_COMMIT"],
         branch=env["BUILDKITE_BRANCH"],
+        default_branch=env["BUILDKITE_PIPELINE_DEFAULT_BRANCH"],
+        is_pull_request=env["BUILDKITE_PULL_REQUEST"] not in ("", "false"),
         time_limit=minutes and 60 * minutes,
     )
 

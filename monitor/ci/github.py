@@ -17,6 +17,7 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=link(env["GITHUB_SERVER_URL"], repository, "actions/runs", run),
         commit=env["GITHUB_SHA"],
         branch=env["GITHUB_HEAD_REF"] or env["GITHUB_REF_NAME"],
+        is_pull_request=bool(env["GITHUB_HEAD_REF"]),
     )
 
 

@@ -21,6 +21,8 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=env["CI_JOB_URL"],
         commit=env["CI_COMMIT_SHA"],
         branch=env["CI_COMMIT_REF_NAME"],
+        default_branch=env["CI_DEFAULT_BRANCH"],
+        is_pull_request=bool(env["CI_MERGE_REQUEST_IID"]),
         time_limit=time_limit,
         started_at=_unix_time(env["CI_JOB_STARTED_AT"]),
     )

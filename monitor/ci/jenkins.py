@@ -14,6 +14,7 @@ def _describe(env: Mapping[str, str]) -> Description:
         run_url=env["BUILD_URL"],
         commit=env["GIT_COMMIT"],
         branch=env["BRANCH_NAME"] or env["GIT_BRANCH"],
+        default_branch=env["BRANCH_NAME"] * (env["BRANCH_IS_PRIMARY"] == "true"),
     )
 
 

@@ -14,6 +14,8 @@ class Description(NamedTuple):
     run_url: str = ""
     commit: str = ""
     branch: str = ""
+    default_branch: str = ""
+    is_pull_request: bool = False  # a fork's branch may have any name
     tie_breakers: tuple[str, ...] = ()  # tell apart jobs with one key, but don't reach every process
     time_limit: float | None = None
     started_at: float | None = None  # Unix time

@@ -50,6 +50,11 @@ def parse(words: list[str]) -> argparse.Namespace:
     run.add_argument("--name", help="the job's name (default: CIVITALS_NAME, the CI job's, or the command's)")
     run.add_argument("--timeout", type=duration, metavar="34m", help="take stacks, end the command and exit 124")
     run.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
+    run.add_argument(
+        "--html", type=Path, metavar="FILE", help="also write it as a page with charts, which works offline"
+    )
+    run.add_argument("--markdown", type=Path, metavar="FILE", help="also write the verdict as Markdown")
+    run.add_argument("--baseline", type=Path, metavar="REPORT.json", help="warn of tests that take far more than there")
     run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
     run.add_argument("--remote-write", metavar="URL", help="push metrics there, unless a daemon records the job")
     run.add_argument("--no-probe", action="store_true", help="leave PYTHONPATH alone, and go without test names")
@@ -70,7 +75,12 @@ def parse(words: list[str]) -> argparse.Namespace:
     report = command("report", "print a job's report")
     report.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help="default: the newest job")
     jobs.add_argument("--format", choices=("text", "json"), default="text")
-    report.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+    report.add_argument("--format", choices=("text", "json", "markdown", "html"), default="text")
+
+    history = command("history", "show a test's figures over past jobs, or else their findings")
+    history.add_argument("test", nargs="?", metavar="TEST", help="a test's id, or a part of it")
+    history.add_argument("--name", help="only the jobs of this name")
+    history.add_argument("--format", choices=("text", "json"), default="text")
 
     export = command("export", "write one job's recording to a file")
     export.add_argument("job", metavar="JOB_ID")
@@ -92,8 +102,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")
     if arguments.action == "run":
         arguments.command = arguments.command[arguments.command[:1] == ["--"] :]
-        if arguments.json == Path("-"):
-            run.error("--json takes a file, since stdout is the command's")
+        for form in ("json", "html", "markdown"):
+            if getattr(arguments, form) == Path("-"):
+                run.error(f"--{form} takes a file, since stdout is the command's")
         if not arguments.command:
             run.error("there is nothing to run: put the command after --")
     return arguments

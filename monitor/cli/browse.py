@@ -9,14 +9,14 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
-from civitals.exporters import json_report, markdown, terminal
+from civitals.exporters import json_report, terminal
 from civitals.exporters.text import plain
 from civitals.monitor import settings
+from civitals.monitor.cli import formats
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.report import JobSummary, Report
 from civitals.monitor.store.catalog import Catalog, report_of
+from civitals.monitor.store.saved_reports import read_report
 
 
 def jobs(arguments: argparse.Namespace) -> int:
@@ -27,8 +27,9 @@ def jobs(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     found = _report(arguments.job)
-    as_text = markdown.summary if arguments.format == "markdown" else terminal.full_report
-    _print(json_report.encode(found) if arguments.format == "json" else as_text(found).encode())
+    _print(
+        terminal.full_report(found).encode() if arguments.format == "text" else formats.encode(found, arguments.format)
+    )
     return 0
 
 
@@ -76,20 +77,13 @@ def _resolve(job_id: str | None) -> str:
 
 def _report(name: str | None) -> Report:
     if name and os.path.isfile(name):
-        return _saved_report(name) if name.endswith(".json") else report_of(Path(name))
+        return read_report(Path(name)) if name.endswith(".json") else report_of(Path(name))
     job_id, catalog = _resolve(name), Catalog(settings.data_dir())
     if os.path.exists(catalog.path(job_id)):
         return catalog.report(job_id)
     with tempfile.NamedTemporaryFile() as copy:
         _fetch(job_id, copy)
         return report_of(Path(copy.name))
-
-
-def _saved_report(name: str) -> Report:
-    try:
-        return msgspec.json.decode(Path(name).read_text("utf-8-sig"), type=Report)
-    except (OSError, ValueError) as error:
-        raise UserError(f"can't read {name} as a report: {getattr(error, 'strerror', error)}") from error
 
 
 def _fetch(job_id: str, destination: IO[bytes]) -> None:

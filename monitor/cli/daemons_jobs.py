@@ -6,6 +6,7 @@ from typing import IO
 from civitals.monitor.agent.client import AgentLost, find_daemon
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import messages
+from civitals.monitor.model.history import History
 from civitals.monitor.model.report import JobSummary
 
 _PATIENCE = 60.0
@@ -28,3 +29,11 @@ def fetch(job_id: str, destination: IO[bytes]) -> None:
         daemon[0].ask(messages.Fetch(job_id), messages.Done, _PATIENCE, [destination.fileno()])
     except AgentLost as reason:
         raise UserError(f"the daemon did not hand over job {job_id}: {reason}") from reason
+
+
+def history_of(test: str | None, name: str | None) -> History:
+    try:
+        daemon = find_daemon()
+        return daemon[0].ask(messages.AskHistory(test, name), messages.Past, _PATIENCE).history if daemon else History()
+    except AgentLost as reason:
+        return History(notes=[f"The daemon's jobs are missing: {reason}"])

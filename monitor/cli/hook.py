@@ -4,13 +4,13 @@ import argparse
 import contextlib
 import os
 import signal
-import stat
 import sys
 import threading
 
-from civitals.exporters import markdown, terminal
+from civitals.exporters import terminal
 from civitals.monitor import settings
 from civitals.monitor.agent.client import AgentLost, find_daemon
+from civitals.monitor.cli.ci_page import show_on_page
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import messages
 from civitals.monitor.model.report import Report
@@ -40,13 +40,12 @@ def hook(arguments: argparse.Namespace) -> int:
 
 
 def _show(report: Report) -> None:
+    _print(terminal.verdict(report))
+    if any(map(os.environ.get, ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "TF_BUILD"))):
+        show_on_page(report, _print)
+
+
+def _print(text: str) -> None:
     with contextlib.suppress(OSError):
-        sys.stdout.buffer.write(terminal.verdict(report).encode())
-    path = os.environ.get("GITHUB_STEP_SUMMARY")
-    if path and (report.findings or report.job.status not in ("passed", "finished")):
-        try:
-            with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o644), "wb") as file:
-                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    file.write(markdown.summary(report).encode())
-        except OSError as error:
-            raise UserError(f"can't write the step summary: {error.strerror}") from error
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 from civitals.monitor import ci, settings
+from civitals.monitor.cli.baseline import leave_baseline
 from civitals.monitor.cli.unwatched import become, cannot_run, exit_code_for, restore_signals, run_unwatched
 from civitals.monitor.cli.voice import Voice
 from civitals.monitor.model.records import Spawned, StepEnded
@@ -24,9 +25,11 @@ def run(arguments: argparse.Namespace) -> int:
         restore_signals()
         become(command)
     try:
-        voice = Voice(_write, arguments.json)
+        voice = Voice(_write, arguments)
         job = ci.identify(os.environ, arguments.name, os.path.basename(command[0]) or "job")
         watcher = Watcher(job, not arguments.no_probe, arguments.timeout)
+        if arguments.baseline:
+            leave_baseline(arguments.baseline, watcher.marks.path, voice.say)
         supervisor = Supervisor(watcher, arguments.timeout)
         environment = with_probe(original_environment(), None if arguments.no_probe else watcher.marks.path)
     except Exception as error:

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     spare_address_space()
     try:
         output = Output(read=not arguments.no_read_output)
-        voice = Voice(output.say, arguments.json)
+        voice = Voice(output.say, arguments)
         observer = Observer(new_id(), voice.say, voice.show)
         environment = _begin_recording(arguments, observer, voice)
         if observer.link.marks_folder and not arguments.no_read_output:
@@ -70,6 +70,10 @@ def _begin_recording(arguments: argparse.Namespace, observer: Observer, voice: V
         job, probe=not arguments.no_probe, own_agent=arguments.listen is not None, time_limit=arguments.timeout
     )
     link = observer.link
+    if arguments.baseline and link.marks_folder:
+        from civitals.monitor.cli.baseline import leave_baseline
+
+        leave_baseline(arguments.baseline, link.marks_folder, voice.say)
     if arguments.listen and link.status:
         from civitals.monitor.cli.metrics_port import serve_metrics
 

@@ -1,17 +1,21 @@
 """What `civitals run` itself says and writes."""
 
+import argparse
+import os
 from collections.abc import Callable
 from pathlib import Path
 
-from civitals.exporters import json_report, terminal
+from civitals.exporters import terminal
 from civitals.exporters.text import plain
+from civitals.monitor.cli import formats
 from civitals.monitor.model.report import Report
 
 
 class Voice:
-    def __init__(self, write: Callable[[str], None], json_file: Path | None) -> None:
+    def __init__(self, write: Callable[[str], None], arguments: argparse.Namespace) -> None:
         self._write = write
-        self._json_file = json_file and json_file.absolute()
+        files: dict[str, Path | None] = {form: getattr(arguments, form) for form in formats.FORMATS}
+        self._files = {form: file.absolute() for form, file in files.items() if file}
         self._findings_shown: list[object] | None = None
 
     def say(self, line: str) -> None:
@@ -20,13 +24,29 @@ class Voice:
     def show(self, report: Report) -> None:
         """After an early verdict, the final one repeats only what has changed."""
         findings: list[object] = [(each.kind, each.cause, each.victim) for each in report.findings]
-        if self._json_file:
-            try:
-                self._json_file.parent.mkdir(parents=True, exist_ok=True)
-                self._json_file.write_bytes(json_report.encode(report))
-            except OSError as error:
-                self.say(f"can't write {self._json_file}: {error.strerror}")
+        self._save(report, "json")
         if self._findings_shown and not findings:
             self.say("the job was not stopped after all, so disregard the verdict above")
         repeated, self._findings_shown = findings == self._findings_shown, findings
         self._write(terminal.headline(report) + "\n" if repeated else terminal.verdict(report))
+        if not repeated and (os.environ.get("GITHUB_ACTIONS") or os.environ.get("TF_BUILD")):
+            self._show_on_page(report)
+        self._save(report, "markdown")
+        self._save(report, "html")
+
+    def _save(self, report: Report, form: str) -> None:
+        if file := self._files.get(form):
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(formats.encode(report, form))
+            except Exception as error:
+                self.say(f"can't write {file}: {getattr(error, 'strerror', None) or repr(error)}")
+
+    def _show_on_page(self, report: Report) -> None:
+        try:
+            if report.findings or report.job.status != "passed":
+                from civitals.monitor.cli.ci_page import show_on_page
+
+                show_on_page(report, self._write)
+        except Exception as error:
+            self.say(str(error) or type(error).__name__)

@@ -3,19 +3,21 @@
 from datetime import datetime, timezone
 from operator import itemgetter
 
+from civitals.monitor.diagnosis.curves import curves_of
 from civitals.monitor.diagnosis.early_warnings import early_warnings
 from civitals.monitor.diagnosis.findings import findings_of, ranked
 from civitals.monitor.diagnosis.gpu_results import GpuResults, gpu_summaries, polled_peak
+from civitals.monitor.diagnosis.hindsight import with_history
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.diagnosis.printed import name_suspects
 from civitals.monitor.diagnosis.results import bare_result, result_of
+from civitals.monitor.diagnosis.shared_work import shared_work
 from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.diagnosis.status import status_of
 from civitals.monitor.model.report import AttemptResult, JobStatus, JobSummary, Report, SampleGap, Stall, StepSummary
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
-from civitals.monitor.timeline.worker import Worker
 
 _NO_TEST_NAMES = (
     "No test's name was seen. For pytest or unittest, let PYTHONPATH and the CIVITALS_* variables reach it "
@@ -34,7 +36,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         raise ValueError("it holds no step")
     workers = job.workers_of(step)
     end = step.ended.t if step.ended else job.now
-    tests = _results(job, workers, end)
+    tests = _results(job, step, end)
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
     findings = findings_of(job, step)
@@ -65,7 +67,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         f"The daemon was down from {duration(gap.from_seconds)} to {duration(gap.to_seconds)}, so nothing was sampled."
         for gap in gaps[:5]
     ]
-    return Report(
+    report = Report(
         job=summary,
         findings=findings,
         tests=tests,
@@ -74,19 +76,25 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         stalls=_stalls_so_far(job) if summary.status == "running" else [],
         sources={source: problem or "ok" for source, problem in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
+        curves=curves_of(job, step),
     )
+    return with_history(job, step, report)
 
 
-def _results(job: Job, workers: list[Worker], end: float) -> list[AttemptResult]:
+def _results(job: Job, step: Step, end: float) -> list[AttemptResult]:
     results = []
-    for worker in (each for each in workers if not each.is_superseded):
-        gpus = GpuResults(job.gpus, worker)
+    for worker in (each for each in job.workers_of(step) if not each.is_superseded):
+        gpus, shared = GpuResults(job.gpus, worker), shared_work(worker)
         results += [(each.start, bare_result(worker, each)) for each in worker.without_figures]
         for attempt in (each for each in worker.attempts if not each.sharers):
             result = result_of(worker, attempt, end, gpus)
             if job.outline.has_gap_in(attempt.start, attempt.end or end):
                 result.peak_exact = False  # a child may have come and gone
+            if attempt in shared:
+                result.shared_seconds, result.shared_memory_bytes = shared[attempt]
             results.append((attempt.start, result))
+    for start, result in results:
+        result.at_seconds = round(start - job.started.t, 6)
     return [result for _, result in sorted(results, key=itemgetter(0))]
 
 
@@ -115,4 +123,5 @@ def summarise(job: Job, step: Step, status: JobStatus) -> JobSummary:
         run_url=identity.run_url,
         commit=identity.commit,
         branch=identity.branch,
+        on_default_branch=identity.on_default_branch,
     )

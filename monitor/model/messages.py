@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from civitals.monitor.model.fields import Seconds, Text
+from civitals.monitor.model.history import History
 from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.records import Identity, Note, Spawned, StacksTaken, StepEnded, Stopping, TimeLimit
 from civitals.monitor.model.report import JobSummary, Report
@@ -72,6 +73,15 @@ class ListJobs(_Message, tag="list_jobs"):
     pass
 
 
+class AskHistory(_Message, tag="ask_history"):
+    test: Text | None
+    name: Text | None
+
+
+class Past(_Message, tag="past"):
+    history: History
+
+
 class Fetch(_Message, tag="fetch"):
     """Comes with a descriptor of a file to write the recording to."""
 
@@ -126,6 +136,6 @@ class Stalled(_Message, tag="stalled"):
 
 
 StepRecord = Spawned | Stopping | StacksTaken | StepEnded | Note
-Request = Begin | Hook | AskAbilities | Ping | AskReport | ListJobs | Fetch | StepRecord
-Reply = Done | Abilities | Refusal | Targets | Verdict | Jobs
+Request = Begin | Hook | AskAbilities | Ping | AskReport | ListJobs | AskHistory | Fetch | StepRecord
+Reply = Done | Abilities | Refusal | Targets | Verdict | Jobs | Past
 Notice = NearLimit | Stalled  # sent unasked

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from civitals.monitor.model.fields import Amount, Seconds, Status, Text
 from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.model.history import Comparison
 from civitals.monitor.model.marks import Frame, Mark, Settings, ThreadFaults
 from civitals.monitor.model.readings import CgroupReading, CpuQuota, GpuReading, HostReading, ProcessReading, TaskLimit
 
@@ -23,6 +24,7 @@ class Identity(Struct, frozen=True, omit_defaults=True):
     run_url: Text | None = None
     commit: Text | None = None
     branch: Text | None = None
+    on_default_branch: bool | None = None
 
 
 class ThreadStack(Struct, frozen=True):
@@ -238,6 +240,13 @@ class Marked(_Record, tag="marks"):
     marks: list[Mark]
 
 
+class Compared(_Record, tag="compared"):
+    """With earlier jobs, which a replay may not have."""
+
+    step: str
+    comparison: Comparison
+
+
 class SourceState(_Record, tag="source"):
     source: str
     problem: str | None
@@ -271,6 +280,7 @@ Record = (
     | Xid
     | GpuTenant
     | Marked
+    | Compared
     | SourceState
     | Note
 )

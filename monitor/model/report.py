@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from civitals.monitor.model.marks import Outcome
 
@@ -29,10 +29,11 @@ CAUSES = {
     "exhausted": ("disk", "inodes", "shm", "descriptors", "pids"),
     "leak": ("memory", "gpu_memory", "descriptors", "threads", "processes", "disk", "shm"),
     "near_limit": ("memory", "gpu_memory", "time"),
+    "regression": ("memory", "gpu_memory", "time"),
 }
 IMPORTANCE = (
     *("runner_lost", "oom_kill", "gpu_fault", "gpu_oom", "alloc_failure", "exhausted", "crash", "killed"),
-    *("timeout", "interrupted", "near_limit", "allocator_pressure", "leak"),
+    *("timeout", "interrupted", "near_limit", "regression", "allocator_pressure", "leak"),
 )
 
 
@@ -40,6 +41,11 @@ class Contributor(Struct, frozen=True):
     type: HolderType
     name: str
     amount: int | float | None
+
+
+class Precedent(Struct, frozen=True):
+    labels: list[str]  # new, recurring or default_branch, and flaky
+    summary: str
 
 
 class Finding(Struct, kw_only=True):
@@ -58,6 +64,7 @@ class Finding(Struct, kw_only=True):
     at_seconds: float | None  # since the job started; a log may not say
     suspects: list[str] = []  # the tests that shared the process, where there is no telling which was the victim
     figures: dict[str, int] = {}  # the bytes that a printed message gives
+    history: Precedent | None = None  # `None` if no earlier run says anything of it
 
 
 class AllocatorUse(Struct, gc=False):
@@ -92,6 +99,10 @@ class AttemptResult(Struct, gc=False):
     worker: str
     gpus: tuple[GpuUse, ...] = ()
     shared_with: tuple[str, ...] = ()  # some of the tests that were in its process too; its peak is theirs as well
+    at_seconds: float | None = None  # when it began, since the job started
+    # The parts of its time and growth that went to shared fixtures and first imports:
+    shared_seconds: float = 0.0
+    shared_memory_bytes: int = 0
 
     def allocator_total(self, figure: Literal["growth_bytes", "retained_bytes"]) -> int | None:
         """Over all devices."""
@@ -138,6 +149,7 @@ class JobSummary(Struct):
     run_url: str | None
     commit: str | None
     branch: str | None
+    on_default_branch: bool | None = None
 
 
 class SampleGap(Struct):
@@ -155,6 +167,16 @@ class Stall(Struct, frozen=True):
     stack: str | None
 
 
+class Curve(Struct):
+    """Each value lasts until the next. Where there were too many, the highest and lowest of each stretch are kept."""
+
+    chart: Literal["cpu", "memory", "gpu"]
+    name: str
+    device: str | None
+    seconds: list[float]  # since the job started
+    values: list[float]  # cores or bytes
+
+
 class Report(Struct, kw_only=True):
     format: int = 1
     job: JobSummary
@@ -165,3 +187,4 @@ class Report(Struct, kw_only=True):
     stalls: list[Stall] = []  # while it runs
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]
+    curves: list[Curve] | UnsetType = UNSET  # for the HTML page, and not part of the JSON

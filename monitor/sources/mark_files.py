@@ -1,5 +1,6 @@
 """Follows one step's mark files. The job can put anything there."""
 
+import contextlib
 import errno
 import math
 import os
@@ -117,6 +118,12 @@ class MarkFiles:
     def _refuse(self, stream: _Stream, reason: str) -> None:
         stream.refused = True
         self.refusals.add(reason)
+
+    def read_whole(self, name: str, most: int) -> bytes:
+        """Some other file of the folder; nothing if it is missing."""
+        with contextlib.suppress(OSError), open(open_regular(self._folder, name, self._owners), "rb") as file:
+            return file.read(most)
+        return b""
 
     def ends_mid_line(self) -> bool:
         """Only a write that failed leaves half a mark."""

@@ -1,4 +1,4 @@
-"""A job seen from outside: how it was found, the CI's limit, and when nobody was watching."""
+"""A job seen from outside: how it was found, the CI's limit, when nobody was watching, and how it compares."""
 
 from collections import deque
 
@@ -21,6 +21,7 @@ class Outline:
         self.gaps: list[records.Gap] = []
         self.paused = False
         self.machine_lost: records.MachineLost | None = None
+        self.comparisons: list[records.Compared] = []
         self._started = started
 
     def apply(self, record: records.Record) -> None:
@@ -36,6 +37,8 @@ class Outline:
                 self.paused = False
             case records.MachineLost():
                 self.machine_lost = record
+            case records.Compared():
+                self.comparisons.append(record)
 
     def enter(self, process: Process, seen: records.ProcessSeen) -> None:
         process.entry, process.pid_namespace = seen.entry, seen.pid_namespace

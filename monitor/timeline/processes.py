@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from civitals.monitor.model.readings import CgroupReading, HostReading, ProcessReading
 from civitals.monitor.model.records import Entry
 from civitals.monitor.timeline.spans import Span
+from civitals.monitor.timeline.trace import Trace
 
 if TYPE_CHECKING:
     from civitals.monitor.timeline.worker import Worker
@@ -108,10 +109,17 @@ class History:
 
     def __init__(self) -> None:
         self.latest = Snapshot(0.0, {}, {}, None, False)
+        self.memory, self.limited_memory = Trace(), Trace()  # the job's processes', and all under its tightest cgroup
         self._recent: deque[Snapshot] = deque(maxlen=_RECENT_SNAPSHOTS)
         self._pins: dict[str, _Pins] = {}
 
     def add(self, snapshot: Snapshot) -> None:
+        if snapshot.processes is not self.latest.processes:
+            self.memory.add(snapshot.t, memory_of(now for each, now in snapshot.processes.items() if not each.ours))
+        if snapshot.cgroups is not self.latest.cgroups and (
+            limited := [each for each in snapshot.cgroups.values() if each.limit]
+        ):
+            self.limited_memory.add(snapshot.t, min(limited, key=lambda each: each.limit or 0).used)
         self.latest = snapshot
         self._recent.append(snapshot)
         for pins in self._pins.values():

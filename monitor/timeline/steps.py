@@ -9,10 +9,12 @@ from civitals.monitor.model.records import StacksTaken, StepEnded, StepStarted, 
 from civitals.monitor.model.signals import exit_code_of
 from civitals.monitor.timeline.high_water import HighWater
 from civitals.monitor.timeline.processes import Process
+from civitals.monitor.timeline.trace import Trace
 
 TIMED_OUT_EXIT_CODE = 124
 _SOME_CPU, _IDLE_CORES = 0.1, 0.02
 _LULL_SECONDS = 2.0
+_CPU_WINDOW = 0.19  # CPU time comes in hundredths of a second
 
 
 @dataclass(eq=False)
@@ -27,9 +29,11 @@ class Step:
     ended: StepEnded | None = None
     peak_memory: int | None = None
     cpu_seconds: float | None = None
+    cores: Trace = field(default_factory=Trace)
     high_water: HighWater | None = None
     active_at: float = 0.0  # when it last started a process, or had used some more CPU time
     _cpu_when_active: float = 0.0
+    _traced: tuple[float, float] | None = None  # when, and the CPU time by then
     _lulls: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=100))
 
     @property
@@ -38,6 +42,11 @@ class Step:
 
     def count_cpu(self, seconds: float, t: float) -> None:
         self.cpu_seconds = max(self.cpu_seconds or 0.0, seconds)
+        since, before = self._traced or (self.started.t, 0.0)
+        if t - since >= _CPU_WINDOW:
+            self.cores.add(since, round((self.cpu_seconds - before) / (t - since), 2))
+            self.cores.add(t, 0)  # an idle job has no more ticks that count
+            self._traced = t, self.cpu_seconds
         if seconds - self._cpu_when_active > max(_SOME_CPU, _IDLE_CORES * (t - self.active_at)):
             self.stir(t)
             self._cpu_when_active = seconds

@@ -1,0 +1,50 @@
+"""Compares a job with the earlier ones of its name, and adds it to them. A fault here costs only the comparison."""
+
+import itertools
+import logging
+import time
+
+from civitals.monitor.agent.journal import Journal
+from civitals.monitor.diagnosis.hindsight import with_history
+from civitals.monitor.history.comparison import compare
+from civitals.monitor.history.runs import run_of, trouble_of
+from civitals.monitor.model.history import Comparison, Run
+from civitals.monitor.model.records import Compared, JobStarted
+from civitals.monitor.model.report import Report
+from civitals.monitor.store import runs
+from civitals.monitor.store.catalog import Catalog
+
+_MAX_RUNS = 30
+_SECONDS = 3.0
+
+log = logging.getLogger("civitals")
+
+
+class Past:
+    def __init__(self, catalog: Catalog, started: JobStarted, owner: int) -> None:
+        self._catalog, self._started, self._owner = catalog, started, owner
+
+    def compare(self, step: str, report: Report, baseline: bytes, seconds: float = _SECONDS) -> Compared:
+        return self._compare(step, run_of(report), baseline, seconds)
+
+    def _compare(self, step: str, now: Run, baseline: bytes, seconds: float) -> Compared:
+        identity, deadline = self._started.identity, time.monotonic() + seconds
+        found = runs.earlier(self._catalog, self._owner, identity.repository, identity.name)
+        others = itertools.islice((each for each in found if each.job.id != now.job.id), _MAX_RUNS)
+        try:
+            in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, others)
+            return Compared(step, compare(now, in_time, runs.decode(baseline) if baseline else None))
+        except Exception:
+            log.exception("civitals: job %s could not be compared with earlier ones", self._started.id)
+            return Compared(step, Comparison([], []))
+
+    def conclude(self, journal: Journal, report: Report, baseline: bytes) -> Report:
+        """For the whole job."""
+        step, now = journal.job.first_step, run_of(report)
+        assert step
+        compared = self._compare(step.started.step, now, baseline, _SECONDS)
+        if compared.comparison != Comparison([], []):
+            journal.add(compared)
+            report = with_history(journal.job, step, report)
+        runs.save(self._catalog, self._owner, Run(now.job, [*map(trouble_of, report.findings)], now.tests))
+        return report

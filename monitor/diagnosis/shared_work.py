@@ -1,0 +1,23 @@
+"""The work that falls on whichever test happens to need it first, or last."""
+
+from civitals.monitor.timeline.spans import Attempt, Span
+from civitals.monitor.timeline.worker import Worker
+
+
+def shared_work(worker: Worker) -> dict[Attempt, tuple[float, int]]:
+    """The seconds and bytes of shared fixtures and first imports."""
+    imports = dict.fromkeys(each.owner for each in worker.balance.changes if each.owner.role == "import")
+    found: dict[Attempt, tuple[float, int]] = {}
+    covered_until = 0.0
+    for start, end, memory in sorted(each for span in (*worker.fixtures.spans, *imports) for each in _stretches(span)):
+        attempt = worker.activity_at((start + end) / 2).span
+        if isinstance(attempt, Attempt):
+            seconds, held = found.get(attempt, (0.0, 0))
+            found[attempt] = round(seconds + max(0.0, end - max(start, covered_until)), 6), held + max(0, memory)
+        covered_until = max(covered_until, end)  # one may be inside another
+    return found
+
+
+def _stretches(span: Span) -> list[tuple[float, float, int]]:
+    setup = [(span.start, span.end, span.memory)] if span.end else []
+    return setup + ([(span.teardown_at, span.released, 0)] if span.teardown_at and span.released else [])

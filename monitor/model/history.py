@@ -1,0 +1,87 @@
+"""What is kept of a job for later ones to be compared with, and what such a comparison gives."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.report import JobSummary, Precedent
+
+BASELINE_FILE = "baseline"  # in a step's marks folder
+MAX_BASELINE_BYTES = 64 << 20
+Measure = Literal["memory", "gpu_memory", "time"]
+
+
+class Figures(Struct, array_like=True, frozen=True, gc=False):
+    """Of a test's last attempt, without what went to shared fixtures and first imports."""
+
+    outcome: Outcome
+    seconds: float | None
+    growth: int | None
+    peak: int | None
+    is_exact: bool
+    gpu_growth: int | None
+    gpu_peak: int | None
+    gpu_is_exact: bool
+
+
+class Trouble(Struct, frozen=True):
+    """A finding, by what would be the same if it came again."""
+
+    kind: str
+    cause: str
+    severity: str
+    victim: str | None
+    culprit: str | None
+
+
+class Run(Struct, frozen=True):
+    job: JobSummary
+    troubles: list[Trouble]
+    tests: dict[str, Figures]
+
+
+class Regression(Struct, frozen=True):
+    test: str
+    measure: Measure
+    now: float
+    usual: float
+    runs: int  # 0 for a baseline
+    on_default_branch: bool
+
+
+class Comparison(Struct, frozen=True):
+    regressions: list[Regression]
+    precedents: list[tuple[Trouble, Precedent]]
+
+
+# What `civitals history` shows. Its JSON form is public.
+
+
+class Occurrence(Struct):
+    """Of one test, in one job."""
+
+    job: JobSummary
+    test: str
+    outcome: Outcome
+    duration_seconds: float | None
+    memory_growth_bytes: int | None
+    peak_memory_bytes: int | None
+    gpu_peak_bytes: int | None
+    findings: list[Trouble]
+
+
+class Recurrence(Struct):
+    """Of one finding, in the jobs of one name."""
+
+    latest: JobSummary
+    finding: Trouble
+    times: int
+    runs: int
+    labels: list[str]
+
+
+class History(Struct):
+    tests: list[Occurrence] = []
+    findings: list[Recurrence] = []
+    notes: list[str] = []
