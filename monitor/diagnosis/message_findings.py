@@ -26,6 +26,10 @@ _ADVICE = {
     "interrupted": "See on the CI's page who or what cancelled it.",
     "runner_lost": "Read the machine's own log of that time. Most often it ran out of memory, or was reclaimed.",
 }
+_WITH_NO_TEST = {
+    "oom_kill/unknown": "Check what holds the memory, and the limit on it.",
+    "timeout/unknown": "See where the output stops. If nothing hung there, raise the limit or split the job.",
+}
 
 
 def finding_of(kind: str, cause: str, what: str, figures: Mapping[str, int], tests: Sequence[str]) -> Finding:
@@ -50,6 +54,7 @@ def finding_of(kind: str, cause: str, what: str, figures: Mapping[str, int], tes
         figures=dict(figures),
     )
     if not tests:
+        finding.advice = _WITH_NO_TEST.get(f"{kind}/{cause}", finding.advice)
         finding.advice = finding.advice.replace(_ALONE, "Check what holds the memory, and the limit on it.")
     if figures:
         finding.unit = "bytes"

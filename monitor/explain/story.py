@@ -2,42 +2,30 @@
 
 import heapq
 from collections import Counter
-from datetime import datetime, timezone
 from typing import NamedTuple
 
 from civitals.monitor.explain.log_files import DAMAGE, Log
+from civitals.monitor.explain.skimming import Skimmer
 from civitals.monitor.model.report import AttemptResult
 from civitals.monitor.readers import messages
 from civitals.monitor.readers.ci_log import CiLog
 from civitals.monitor.readers.pytest_log import LANE as PYTEST
-from civitals.monitor.readers.pytest_log import heading_of
+from civitals.monitor.readers.pytest_log import PytestLog, heading_of
 from civitals.monitor.readers.roster import Ended, Heard
-from civitals.monitor.readers.scanner import Line, undecorated, without_escapes
+from civitals.monitor.readers.scanner import Line, seconds_between, undecorated, without_escapes
 from civitals.monitor.readers.transcript import Transcript
 
-MAX_TESTS = 100_000  # that passed, and as many that didn't
+MAX_TESTS = 40_000  # that passed, and half as many of each other outcome
+_ROOM_FOR_AN_ID = 100  # a longer one counts as several
 _MAX_OF_A_KIND = 200
+_NAMED_IN_MID_LINE = ("pytest", "unittest", "cargo")
 
 
 class Trouble(NamedTuple):
     heard: Heard
     passed_before: int  # tests
     failed_before: int
-
-
-def seconds_between(first: Line | None, last: Line | None) -> float | None:
-    start, end = time_of(first), time_of(last)
-    return round(max(0.0, (end - start).total_seconds()), 3) if start and end else None
-
-
-def time_of(line: Line | None) -> datetime | None:
-    if line is None or line.stamp is None:
-        return None
-    whole, _, part = line.stamp.partition(".")
-    try:
-        return datetime.fromisoformat(f"{whole}.{part:0<6.6}").replace(tzinfo=timezone.utc)
-    except ValueError:
-        return None
+    last_result: Line | None
 
 
 class Story:
@@ -45,26 +33,36 @@ class Story:
         self.name = log.name
         self.tests: list[AttemptResult] = []
         self.outcomes: Counter[str] = Counter()
-        self.troubles: list[Trouble] = []
         self.slowest: list[tuple[float, str]] = []
         self.first: Line | None = None
         self.last: Line | None = None
         self.is_cut_off = False
-        self._kinds: Counter[tuple[str, bool]] = Counter()
+        self.reruns = 0
+        self._last_result: Line | None = None
+        self._listed: Counter[str] = Counter()
+        self._troubles: dict[tuple[str, bool], list[Trouble]] = {}
         self._by_heading: dict[str, list[str]] = {}
         transcript = Transcript(live=False)
-        ci = transcript.readers[CiLog.RUNNER]
+        ci, pytest = transcript.readers[CiLog.RUNNER], transcript.readers[PytestLog.RUNNER]
         assert isinstance(ci, CiLog)
-        self.ci, self.roster = ci, transcript.roster
+        assert isinstance(pytest, PytestLog)
+        self.ci, self.pytest, self.roster = ci, pytest, transcript.roster
         self._read(log, transcript)
-        self.troubles = [each._replace(heard=self._with_full_ids(each.heard)) for each in self.troubles]
+        self.troubles = [
+            each._replace(heard=self._with_full_ids(each.heard)) for kind in self._troubles.values() for each in kind
+        ]
 
     def _read(self, log: Log, transcript: Transcript) -> None:
+        skimmer, ended = Skimmer(), 0
         try:
             for chunk in log.chunks:
                 self._note_times(chunk)
-                transcript.feed(chunk)
-                self._take_events()
+                rest, ended = skimmer.without_floods(chunk, self.outcomes.total() > ended), self.outcomes.total()
+                is_full = self._listed["passed"] >= MAX_TESTS or self._listed["skipped"] >= MAX_TESTS // 2
+                for piece, passed, skipped in skimmer.pieces(rest) if is_full else [(rest, 0, 0)]:
+                    transcript.feed(piece)
+                    self._take_events()
+                    self.outcomes.update(passed=passed, skipped=skipped)
         except DAMAGE:
             if self.first is None:
                 raise
@@ -93,12 +91,17 @@ class Story:
         seconds, outcome = ended.seconds, ended.outcome
         if seconds is None and ended.began and ended.began is not ended.line and outcome != "unfinished":
             seconds = seconds_between(ended.began, ended.line)
+        if outcome != "unfinished":
+            self._last_result = ended.line
+        if ended.lane == PYTEST and outcome == "failed":
+            self._note_pytests_failure(ended)
         self.outcomes[outcome] += 1
-        if self.outcomes[outcome] <= MAX_TESTS // (1 if outcome == "passed" else 4):
+        if self._listed[outcome] < MAX_TESTS // (1 if outcome == "passed" else 2):
+            self._listed[outcome] += 1 + len(ended.test) // _ROOM_FOR_AN_ID
             self.tests.append(
                 AttemptResult(ended.test, outcome, seconds, None, None, None, None, False, None, ended.lane.runner)
             )
-            if ended.lane == PYTEST and outcome != "passed":
+            if ended.lane == PYTEST and outcome in ("failed", "unfinished"):
                 self._by_heading.setdefault(heading_of(ended.test), []).append(ended.test)
         if seconds:
             (heapq.heappush if len(self.slowest) < 5 else heapq.heappushpop)(self.slowest, (seconds, ended.test))
@@ -107,18 +110,21 @@ class Story:
                 Heard(messages.of_signal(-ended.status), ended.line, ended.lane, (ended.test,), ended.began)
             )
 
+    def _note_pytests_failure(self, ended: Ended) -> None:
+        words, last = ended.line.text.replace(ended.test, ""), self.tests[-1] if self.tests else None
+        self.reruns += "RERUN" in words
+        if "ERROR" in words and last and last.id == ended.test and last.outcome != "unfinished":
+            self.outcomes[self.tests.pop().outcome] -= 1  # in its teardown, so this is the same attempt
+
     def _add_trouble(self, heard: Heard) -> None:
-        key = heard.message.kind, bool(heard.tests)
-        self._kinds[key] += 1
-        line = heard.line._replace(text=heard.line.text[:600])
-        trouble = Trouble(heard._replace(line=line), self.outcomes["passed"], self.outcomes["failed"])
-        if self._kinds[key] > _MAX_OF_A_KIND:  # the first ones and the last tell the story
-            self.troubles.remove(
-                next(
-                    each for each in reversed(self.troubles) if (each.heard.message.kind, bool(each.heard.tests)) == key
-                )
-            )
-        self.troubles.append(trouble)
+        heard = heard._replace(line=heard.line._replace(text=heard.line.text[:600]))
+        if heard.began and heard.lane and heard.lane.runner in _NAMED_IN_MID_LINE:
+            # A CI gives a line its time once it has ended, which for a test that hangs is when it is stopped.
+            earlier = self._last_result
+            heard = heard._replace(began=earlier and min(earlier, heard.began, key=lambda each: each.number))
+        kind = self._troubles.setdefault((heard.message.kind, bool(heard.tests)), [])
+        del kind[_MAX_OF_A_KIND - 1 :]  # the first ones and the last tell the story
+        kind.append(Trouble(heard, self.outcomes["passed"], self.outcomes["failed"], self._last_result))
 
     def _with_full_ids(self, heard: Heard) -> Heard:
         """pytest heads a traceback with less than the id, which may come only in the summary."""

@@ -2,12 +2,16 @@
 
 from civitals.monitor.diagnosis.message_findings import finding_of
 from civitals.monitor.diagnosis.pace import stall_threshold
-from civitals.monitor.explain.story import Story, Trouble, seconds_between, time_of
+from civitals.monitor.explain.story import Story, Trouble
 from civitals.monitor.model.report import IMPORTANCE, Contributor, Finding, JobStatus, JobSummary, Report
 from civitals.monitor.model.units import count, duration
+from civitals.monitor.readers.pytest_log import heading_of
+from civitals.monitor.readers.scanner import seconds_between, time_of
 
 _MAX_FINDINGS = 20
+_LONGEST_DUMP = 500  # lines
 _ENDINGS = ("crash", "killed", "interrupted")  # they say how it ended, and any other message why
+_STOPS = ("timeout", "runner_lost")
 _OF_MEMORY = ("oom_kill", "alloc_failure", "gpu_oom")
 _UNPROVEN = {
     "killed": "That may be an OOM kill, but this log doesn't prove it: only the kernel's record would.",
@@ -19,7 +23,9 @@ Episode = list[Trouble]  # messages about one failure, the most telling first
 
 
 def report_of(story: Story) -> Report:
-    findings = [_finding(story, episode) for episode in _episodes(story.troubles)]
+    episodes = _episodes(story)
+    findings = [_finding(story, episode) for episode in episodes]
+    status = _status(story, list(zip(episodes, findings, strict=True)))
     findings = _without_repeats(
         sorted(findings, key=lambda each: (each.severity != "error", IMPORTANCE.index(each.kind)))
     )
@@ -27,7 +33,7 @@ def report_of(story: Story) -> Report:
     job = JobSummary(
         id=story.name,
         name=story.name,
-        status=_status(story, findings),
+        status=status,
         exit_code=story.ci.exit_code,
         started_at=started.isoformat(timespec="milliseconds") if started else None,
         duration_seconds=seconds_between(story.first, story.last),
@@ -46,26 +52,31 @@ def report_of(story: Story) -> Report:
     return Report(job=job, findings=findings[:_MAX_FINDINGS], tests=story.tests, sources={"log": "ok"}, notes=notes)
 
 
-def _episodes(troubles: list[Trouble]) -> list[Episode]:
+def _episodes(story: Story) -> list[Episode]:
     episodes: list[Episode] = []
-    for trouble in sorted(troubles, key=lambda each: each.heard.line.number):
-        if episode := next((each for each in reversed(episodes) if _belongs(trouble, each)), None):
+    for trouble in sorted(story.troubles, key=lambda each: each.heard.line.number):
+        if episode := next((each for each in reversed(episodes) if _belongs(story, trouble, each)), None):
             episode.append(trouble)
         else:
             episodes.append([trouble])
     return [sorted(episode, key=_tells_less) for episode in episodes]
 
 
-def _belongs(trouble: Trouble, episode: Episode) -> bool:
+def _belongs(story: Story, trouble: Trouble, episode: Episode) -> bool:
     heard, last = trouble.heard, episode[-1]
     tests = {test for each in episode for test in each.heard.tests}
     kinds = {each.heard.message.kind for each in episode}
     if heard.tests and tests:
         return bool(tests.intersection(heard.tests))
-    if heard.message.kind == "oom_kill" and "killed" in kinds:
+    was_killed = "killed" in kinds or all(each.heard.message[:2] == ("crash", "unknown") for each in episode)
+    if heard.message.kind == "oom_kill" and was_killed:
         return True  # a later step has printed the kernel's log
-    if trouble.passed_before > last.passed_before:
+    if heard.message.kind == "interrupted" and not heard.tests and kinds & {"killed", "timeout", "interrupted"}:
+        return trouble.passed_before == last.passed_before  # the CI's last word, whatever steps it ran first
+    if trouble.passed_before > last.passed_before or story.ci.step_of(heard.line) > story.ci.step_of(last.heard.line):
         return False
+    if heard.message.kind in ("timeout", "interrupted") and not kinds <= {*_ENDINGS, "timeout", "oom_kill"}:
+        return False  # the job outlived that message, by who knows how long
     is_ending = heard.message.kind in _ENDINGS or heard.message.is_of_the_job
     if tests:  # of a test that failed earlier, unless that was a death too
         return is_ending and (
@@ -86,17 +97,28 @@ def _finding(story: Story, episode: Episode) -> Finding:
     finding.at_seconds = seconds_between(story.first, heard.line)
     lines = sorted({each.heard.line for each in episode[:5]}, key=lambda each: each.number)
     finding.evidence[:0] = [f"line {each.number}: {each.text.strip()[:400]}" for each in lines]
-    if finding.suspects:
+    if finding.victim and named.lane and named.lane.runner == "pytest":
+        finding.phase = story.pytest.phases.get(heading_of(finding.victim) or finding.victim)
+    if not named.tests and message.kind in ("crash", "timeout"):
+        frames = (each for each in story.pytest.frames if 0 < each.number - heard.line.number < _LONGEST_DUMP)
+        if frame := next(frames, None):
+            finding.summary += f" The stack has {frame.text.rpartition(' ')[2]} in it."
+            finding.evidence.append(f"line {frame.number}: {frame.text.strip()[:400]}")
+    if finding.suspects[1:]:
         finding.summary += f" {count(len(finding.suspects), 'test')} were running, and can't be told apart."
     if message.kind in _UNPROVEN:
         finding.summary += f" {_UNPROVEN[message.kind]}"
     if message.kind == "oom_kill" and named.tests and not heard.tests:
         finding.summary += " The log doesn't prove that this was the test's process, only that one was killed too."
     if message.kind in ("timeout", "interrupted") and message.is_of_the_job:
-        _describe_time(finding, story, seconds_between(named.began, heard.line))
+        since = named.began if named.tests else episode[0].last_result
+        if since and story.ci.step_of(since) < story.ci.step_of(heard.line):
+            since = None
+        _describe_time(finding, story, seconds_between(since, heard.line))
     last = max(episode, key=lambda each: each.heard.line.number)
     went_on = (story.outcomes["passed"], story.outcomes["failed"]) != (last.passed_before, last.failed_before)
     ended_a_step = last.heard.message.is_of_the_job and last.heard.message.kind != "oom_kill"
+    went_on |= not message.is_of_the_job and story.ci.is_in_a_passed_step(last.heard.line)
     if not named.tests and (_has_passed(story) or (went_on and not ended_a_step)):
         finding.severity = "warning"
         finding.evidence.append("the job went on after that")
@@ -106,19 +128,24 @@ def _finding(story: Story, episode: Episode) -> Finding:
 def _describe_time(finding: Finding, story: Story, lasted: float | None) -> None:
     """A job's limit falls on whichever test is running."""
     slowest = sorted(story.slowest, reverse=True)
+    is_named = finding.victim or finding.suspects
     if lasted is None or finding.at_seconds is None:
         if finding.victim:
-            finding.summary += " The log has no times, so the test that was running may be innocent."
+            finding.summary += " The log doesn't say how long the test had been running, so it may be innocent."
     elif lasted < stall_threshold(finding.at_seconds, slowest[0][0] if slowest else 0.0):
         finding.cause, finding.unit = "progressing", "seconds"
         finding.summary += (
             f" Nothing was stuck: the running test had lasted only {duration(lasted)}, and is not to blame."
+            if is_named
+            else f" Nothing was stuck: a test had ended {duration(lasted)} before."
         )
         finding.contributors = [Contributor("test", test, seconds) for seconds, test in slowest]
         finding.advice = "If a time limit did this, raise it, split the suite, or speed up its slowest tests."
     else:
         finding.summary += (
             f" The running test had lasted {duration(lasted)}; a log doesn't say whether blocked or busy."
+            if is_named
+            else f" No test had ended for {duration(lasted)}. A CI may drop the half line that names the next one."
         )
 
 
@@ -137,18 +164,22 @@ def _without_repeats(findings: list[Finding]) -> list[Finding]:
 
 
 def _has_passed(story: Story) -> bool:
-    return story.ci.has_ended and not story.ci.has_failed
+    """GitHub and Azure don't say so: they only clean up, and after some limits too."""
+    was_stopped = any(each.heard.message.is_of_the_job and each.heard.message.kind in _STOPS for each in story.troubles)
+    return story.ci.has_succeeded or (story.ci.has_ended and not (story.ci.has_failed or was_stopped))
 
 
-def _status(story: Story, findings: list[Finding]) -> JobStatus:
-    of_the_job = {each.heard.message.kind for each in story.troubles if each.heard.message.is_of_the_job}
-    errors = {each.kind for each in findings if each.severity == "error"}
-    endings: dict[str, JobStatus] = {"runner_lost": "lost", "timeout": "timed_out", "interrupted": "interrupted"}
-    if status := next((status for kind, status in endings.items() if kind in errors & of_the_job), None):
-        return status
+def _status(story: Story, told: list[tuple[Episode, Finding]]) -> JobStatus:
     if _has_passed(story):
         return "passed"
-    return "failed" if errors or story.ci.has_failed or story.outcomes["failed"] else "finished"
+    errors = [(episode, finding) for episode, finding in told if finding.severity == "error"]
+    endings = {each.heard.message.kind for episode, _ in errors for each in episode if each.heard.message.is_of_the_job}
+    if endings & {"killed", "oom_kill"}:  # a runner that is short of memory cancels its job too
+        endings.discard("interrupted")
+    statuses: dict[str, JobStatus] = {"runner_lost": "lost", "timeout": "timed_out", "interrupted": "interrupted"}
+    if status := next((status for kind, status in statuses.items() if kind in endings), None):
+        return status
+    return "failed" if errors or story.ci.has_failed or story.outcomes["failed"] > story.reruns else "finished"
 
 
 def _notes(story: Story, findings: list[Finding]) -> list[str]:

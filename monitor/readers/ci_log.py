@@ -1,51 +1,83 @@
 """The CI's own lines in a log: the script that it echoes, and how each step and the job ended."""
 
+import bisect
 import re
 
 from civitals.monitor.readers import messages
 from civitals.monitor.readers.reader import Reader
 from civitals.monitor.readers.roster import Roster
-from civitals.monitor.readers.scanner import Line
+from civitals.monitor.readers.scanner import Line, seconds_between
 
 _EXIT = re.compile(
-    r"(?:##\[error\]|Error: |ERROR: |🚨 Error: )?(?:"
-    r"Process completed with exit code |"  # GitHub
-    r"(?:Bash|PowerShell|Cmd\.exe) exited with code '|"  # Azure
-    r"Job failed: (?:command terminated with )?exit (?:code|status) |"  # GitLab
+    r"(?:##\[error\]|Error: |ERROR: |🚨 Error: |hudson\.AbortException: )?(?:"
+    r"Process completed with exit code |(?<=\]|\s)The process '[^']{1,300}' failed with exit code |"  # GitHub
+    r"(?:Bash|PowerShell|Cmd\.exe) exited with code '|(?<=\])(?:Exit code |Script failed with exit code: )|"  # Azure
+    r"Job failed(?: \(system failure\))?: (?:command terminated with )?exit (?:code|status) |"  # GitLab
     r"script returned exit code |"  # Jenkins
-    r"Exited with code (?:exit status )?|"  # CircleCI
+    r"Exited with code (?:exit status )?|CircleCI received exit code |"
     r"The command exited with status "  # Buildkite
-    r")(\d{1,10})"
+    r")(-?\d{1,10})"
 )
-_PASSED = re.compile(
-    r"Job succeeded|Finished: SUCCESS|Cleaning up orphan processes|##\[section\]Finishing: Finalize Job"
-)
-_FAILED = re.compile(r"##\[error\]|ERROR: Job failed|Finished: (?:FAILURE|ABORTED)")
+_SUCCEEDED = ("Job succeeded", "Finished: SUCCESS")
+_ENDED = (*_SUCCEEDED, "Cleaning up orphan processes", "##[section]Finishing: Finalize Job")
+_FAILED = ("##[error]", "ERROR: Job failed", "Finished: FAILURE", "Finished: ABORTED", "Finished: UNSTABLE")
+_NEXT_STEP = ("##[group]Run ", "##[section]Starting: ", "Post job cleanup.")
+_LONGEST_ECHO_SECONDS, _LONGEST_ECHO_LINES = 1, 500
+_MAX_STEPS = 10_000
 
 
 class CiLog(Reader):
     RUNNER = "ci"
     KEYWORDS = (
-        *("##[group]Run ", "##[endgroup]", "##[error]", "exit code ", "xited with ", "Job failed", "Job succeeded"),
-        *("Finished: ", "Cleaning up orphan", "Finishing: Finalize"),
+        *("##[group]Run ", "##[endgroup]", "##[error]", "##[section]", "exit code ", "xited with "),
+        *("Job failed", "Job succeeded", "Finished: ", "Cleaning up orphan", "Post job cleanup."),
     )
 
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self.exit_code: int | None = None  # of the first step that failed
-        self.exited_at: Line | None = None  # the latest such step
-        self.has_failed = self.has_ended = self.is_echoing = False
+        self.exited_at: Line | None = None  # where the latest step ended
+        self.has_failed = self.has_succeeded = self.has_ended = False
+        self._echo: Line | None = None
+        self._starts: list[int] = []  # of the steps, as line numbers
+        self._failed_steps: set[int] = set()
+
+    @property
+    def is_echoing(self) -> bool:
+        """A job may call a group of its own "Run tests" too. GitHub's is printed at once."""
+        line = self.roster.line
+        return (
+            self._echo is not None
+            and line.number - self._echo.number <= _LONGEST_ECHO_LINES
+            and (seconds_between(self._echo, line) or 0) <= _LONGEST_ECHO_SECONDS
+        )
+
+    def step_of(self, line: Line) -> int:
+        return bisect.bisect(self._starts, line.number)
+
+    def is_in_a_passed_step(self, line: Line) -> bool:
+        return (step := self.step_of(line)) < len(self._starts) and step not in self._failed_steps
 
     def read(self, line: str) -> bool:
-        if line.startswith(("##[group]Run ", "##[endgroup]")):
-            self.is_echoing = line.startswith("##[group]")
+        if self._echo and (line.startswith("##[") or not self.is_echoing):
+            self._echo = None
+        if line.startswith(_NEXT_STEP):
+            self.exited_at = self.roster.line
+            self._echo = self.roster.line if line.startswith("##[group]") else None
+            self._starts += [self.roster.line.number] * (len(self._starts) < _MAX_STEPS)
             return True
-        self.has_ended |= bool(_PASSED.match(line))
+        if self._echo:
+            return True
+        self.has_ended |= line.startswith(_ENDED)
+        if line.rstrip() in _SUCCEEDED:  # what failed was retried, or allowed to
+            self.has_succeeded, self.has_failed, self.exit_code = True, False, None
         exited = _EXIT.match(line)
-        if (exited and int(exited[1])) or _FAILED.match(line):
-            self.has_failed, self.is_echoing, self.roster.recalled = True, False, None
-        if exited and int(exited[1]):
-            self.exit_code, self.exited_at = self.exit_code or int(exited[1]), self.roster.line
-            if message := messages.of_exit_code(int(exited[1])):
+        code = int(exited[1]) if exited else 0
+        if code or line.startswith(_FAILED):
+            self.has_succeeded, self.has_failed, self.roster.recalled = False, True, None
+            self._failed_steps.add(len(self._starts))
+        if code:
+            self.exit_code, self.exited_at = self.exit_code or code, self.roster.line
+            if message := messages.of_exit_code(code):
                 self.roster.hear(message)
         return bool(exited)

@@ -28,19 +28,26 @@ class _Row(NamedTuple):
 
 _REFUSED, _HEAP = "An allocation was refused", "A runtime's heap was full"
 _LIMIT, _KILLED = "A time limit was reached", "A process was killed with SIGKILL"
+_CRASHED, _ON_A_GPU = "A process crashed", "A GPU refused an allocation"
+_BY_THE_KERNEL = "The kernel killed a process for lack of memory"
+_BY_THE_CI = r"^(?:##\[error\]|Error: |ERROR: )"
+# What a shell, make or a compiler puts before a signal's description; or pytest's dots, which have no newline yet.
+_REPORTED = r"(?:^|: {0,9}\d{1,9} |by signal: |command: |compiler error: |\*\*\* \[.{1,300}\] |\.py [.sxXFE]{0,200})"
 # The first that matches counts.
 _OF_PROGRAMS = (
     _Row("gpu_fault/device_lost", "The GPU fell off the bus", "fallen off the bus|GPU is lost"),
     _Row("gpu_fault/xid", "The GPU's driver reported an Xid error", "NVRM: Xid", r"Xid \([^)]{1,30}\): (?!45,)\d"),
+    _Row("gpu_oom/unknown", _ON_A_GPU, "[CUDA]: out of memory|failure 2 'out of memory|error (2) : out of memory"),
+    _Row("gpu_oom/unknown", _ON_A_GPU, "FFT_ALLOC_FAILED|RESOURCE_EXHAUSTED: Failed to allocate request"),
     _Row("exhausted/shm", "Shared memory ran out", "out of shared memory|insufficient shared memory"),
     _Row("exhausted/shm", "Shared memory ran out", "No space left", r"</torch_\w|/dev/shm\b|/psm_|/nccl-"),
     _Row(
         "exhausted/disk",
         "A disk was full",
         "No space left|no space left|quota exceeded",
-        r"(?i)left on device|disk quota",
+        r"(?i)^(?!.{0,300}inotify).{0,9000}?(?:left on device|disk quota)",
     ),
-    _Row("exhausted/disk", "A disk was full", "[WinError 112]|database or disk is full"),
+    _Row("exhausted/disk", "A disk was full", "[WinError 112]|database or disk is full|not enough space on the disk"),
     _Row("exhausted/descriptors", "File descriptors ran out", "oo many open files"),
     _Row(
         "exhausted/pids",
@@ -57,7 +64,7 @@ _OF_PROGRAMS = (
     _Row(
         "alloc_failure/unknown", _HEAP, "out of memory", r"^fatal error: (?:runtime: )?out of|^runtime: out of memory"
     ),
-    _Row("alloc_failure/unknown", _REFUSED, "MemoryError", r"(?:^|^E {1,12}|- )[\w.]{0,80}MemoryError(?::|$)"),
+    _Row("alloc_failure/unknown", _REFUSED, "MemoryError", r"(?:^|^E {1,12}|[-|>:] )[\w.]{0,80}MemoryError(?::|$)"),
     _Row(
         "alloc_failure/unknown",
         _REFUSED,
@@ -69,66 +76,64 @@ _OF_PROGRAMS = (
     _Row(
         "alloc_failure/unknown", _REFUSED, "DefaultCPUAllocator: |[WinError 1455]|[WinError 8]|LLVM ERROR: out of mem"
     ),
-    _Row("alloc_failure/unknown", _REFUSED, "OOM when allocating|out of memory allocating"),
-    _Row(
-        "killed/signal",
-        _KILLED,
-        "Killed",
-        r"(?:^|: {0,9}\d{1,9} |by signal: |\] )Killed(?:\.?$| {2,}| signal)|error: Killed s",
-    ),
-    _Row("killed/signal", _KILLED, "SIGKILL", r"\(signal: 9, |died with <Signals.SIGKILL|Received signal: SIGKILL"),
-    _Row(
-        "killed/signal",
-        _KILLED,
-        'Error 137|signal: killed|Received "killed"',
-        r"\*\*\* .{0,300}Error 137$|^signal|^Rec",
-    ),
+    _Row("alloc_failure/unknown", _REFUSED, "OOM when allocating|out of memory allocating|Out of memory, malloc"),
+    _Row("alloc_failure/unknown", _REFUSED, '"bad allocation" thrown|is out of heap space|Sanitizer: out of memory'),
+    _Row("alloc_failure/unknown", _REFUSED, "insufficient memory for the Java|spawn ENOMEM"),
+    _Row("killed/signal", _KILLED, "Killed", _REPORTED + r"Killed(?:\.?$| {2,}| \(program)|error: Killed signal"),
+    _Row("killed/signal", _KILLED, "signal: killed| killed  ", r"(?:^|: )signal: killed$|^zsh: (?:\d{1,9} )?killed"),
+    _Row("killed/signal", _KILLED, """Received "killed"|Received 'killed'|exited on signal 9 ("""),
     _Row(
         "crash/signal",
-        "A process crashed",
+        _CRASHED,
         "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exc|Floating-point exc",
-        r"(?:Fatal Python error: |: {0,9}\d{1,9} |by signal: )[SABIF]\w{2,11}\b"
-        r"|^[A-Za-z -]{7,25}(?: \(core dumped\))?$",
+        rf"(?:Fatal Python error: |{_REPORTED})(?:Segmentation fault|Aborted|Bus error|Illegal instruction|"
+        r"Floating.point exception)(?:$|\.| {2,}| \(core dumped|: \d{1,2}\b)",
     ),
-    _Row(
-        "crash/signal",
-        "A process crashed",
-        "Windows fatal exception: |(signal: 6, |(signal: 11, |SIGSEGV: segmentation",
-    ),
+    _Row("crash/signal", _CRASHED, "Windows fatal exception: |SIGSEGV: segmentation|Sanitizer: SEGV"),
     _Row("crash/unknown", "A worker died", "crashed while running", r"[Ww]orker '?gw\d"),
     _Row("timeout/unknown", "pytest-timeout's limit was reached", "Failed: Timeout", r"Timeout \(?>\d"),
-    _Row("timeout/unknown", "pytest-timeout's limit was reached", "+ Timeout +"),
+    _Row("timeout/unknown", "pytest-timeout's limit was reached", "+ Timeout +|~ Timeout ~"),
     _Row("timeout/unknown", "go test's time limit was reached", "panic: test timed out|Test killed with quit: ran too"),
 )
 _OF_THE_JOB = (
-    _Row("oom_kill/unknown", "The kernel killed a process for lack of memory", "of memory: Kill|oom-kill:constraint="),
-    _Row("oom_kill/unknown", "The kernel killed a process for lack of memory", "result 'oom-kill'|by the OOM killer"),
+    _Row("oom_kill/unknown", _BY_THE_KERNEL, "of memory: Kill|oom-kill:constraint=|result 'oom-kill'"),
+    _Row("oom_kill/unknown", _BY_THE_KERNEL, "unit has been killed by the OOM killer"),
+    _Row("oom_kill/unknown", _BY_THE_KERNEL, "slurmstepd", r"Detected [1-9]\d{0,9} oom.kill event"),
     _Row(
         "oom_kill/unknown",
         "A container was killed for lack of memory",
         "OOMKilled",
-        r"(?i)reason\W{1,9}OOMK|OOMKilled\W{1,4}true",
+        r"(?i)reason\W{1,9}OOMK|OOMKilled\W{1,4}true|\d/\d {1,20}OOMKilled ",
     ),
     _Row(
         "oom_kill/unknown",
         "systemd-oomd killed a unit",
-        "systemd-oomd killed|due to memory pressure|due to memory used",
+        "systemd-oomd killed|due to memory ",
+        r"systemd-oomd killed|Killed /\S{1,500} due to memory (?:pressure|used)",
     ),
-    _Row("oom_kill/unknown", "earlyoom killed a process", " to process ", r"sending SIG(?:TERM|KILL) to process \d"),
-    _Row("timeout/unknown", _LIMIT, "exceeded the maximum execution time|ran longer than the maximum time"),
-    _Row("timeout/unknown", _LIMIT, "execution took longer than|Too long with no output|Timeout has been exceeded"),
     _Row(
-        "timeout/unknown",
-        _LIMIT,
-        "has timed out|Build timed out",
-        r"The (?:action|task)\b.{0,300} has timed out|^Build t",
+        "oom_kill/unknown",
+        "earlyoom killed a process",
+        " to process ",
+        r"sending SIG(?:TERM|KILL) to process \d{1,9} (?:uid \d{1,10} )?\"",
     ),
-    _Row("timeout/unknown", _LIMIT, "Cancelling nested steps due to timeout"),
+    _Row("timeout/unknown", _LIMIT, "has exceeded the maximum execution time|ran longer than the maximum time"),
+    _Row("timeout/unknown", _LIMIT, "execution took longer than", r"Job failed"),
+    _Row("timeout/unknown", _LIMIT, "could not run to completion because the timeout|Too long with no output"),
+    _Row("timeout/unknown", _LIMIT, "Timeout has been exceeded", r"Timeout has been exceeded$"),
+    _Row("timeout/unknown", _LIMIT, "has timed out", r"The (?:action\b.{0,300}|task) has timed out(?:\.|$| after)"),
+    _Row("timeout/unknown", _LIMIT, "Build timed out (after|Cancelling nested steps due to timeout"),
     _Row(
         "interrupted/unknown",
         "The job was cancelled",
-        "was canceled|failed: canceled|Aborted by |Build was aborted|received a shutdown signal",
-        r"^(?:##\[error\]|Error: |ERROR: )?(?:The [Oo]peration was|Job failed|Aborted by|Build was|The runner has)",
+        "was canceled|failed: canceled|received a shutdown signal",
+        _BY_THE_CI + r"(?:The [Oo]peration was|Job failed)|The runner has received",
+    ),
+    _Row(
+        "interrupted/unknown",
+        "The job was cancelled",
+        "Aborted by |Build was aborted|Finished: ABORTED",
+        r"^(?:Aborted by [^:]{1,80}$|Build was|Finished)",
     ),
     _Row(
         "runner_lost/unknown", "The CI lost its runner", "lost communication with the server|stopped hearing from agent"
@@ -139,24 +144,60 @@ _GPU_KEYWORDS = (
     "Failed to allocate memory|OOM when allocating|illegal memory access|CUDA_ERROR_|cudaErrorIllegal|CUDA error: |"
     "HIP error: |Memory access fault|assert triggered|uncorrectable "
 )
+# A driver's words for a child's death: cargo, subprocess, torchrun, multiprocessing, pytest-forked, PyTorch's run_test.
+_OF_A_SIGNAL = re.compile(
+    r"(?:\(signal: \d{1,2}, |died with <Signals\.|Received signal: |terminated with signal |Got exit code -\d{1,2} \("
+    r"|CRASHED with signal \d{1,2} \(|Signal \d{1,2} \((?=\w{6,7}\) received by))(SIG(?:KILL|SEGV|ABRT|BUS|ILL|FPE))\b"
+)
+# A shell's code for the same, as make, Docker, kubectl and Gradle pass it on; and tox's.
+_OF_A_CODE = re.compile(
+    r"(?:\*\*\* .{0,300}Error |successfully: exit code: |^command terminated with exit code |non-zero exit value )"
+    r"(13[4579])$|^\S{1,80}: exit -(6|7|9|11) \("
+)
+_DEATH_KEYWORDS = (
+    "SIGKILL|SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE|Error 13|exit code: 13|exit code 13|exit value 13|: exit -"
+)
 KEYWORDS = tuple(
-    dict.fromkeys("|".join([_GPU_KEYWORDS, *(row.keyword for row in (*_OF_PROGRAMS, *_OF_THE_JOB))]).split("|"))
+    dict.fromkeys(
+        "|".join([_GPU_KEYWORDS, _DEATH_KEYWORDS, *(row.keyword for row in (*_OF_PROGRAMS, *_OF_THE_JOB))]).split("|")
+    )
 )
 _ROWS = [(row, row.keyword.split("|")) for row in (*_OF_THE_JOB, *_OF_PROGRAMS)]
-# Source code in a traceback or a compiler's message, a command that a shell echoes, a failed comparison, a warning.
 _ONLY_A_MENTION = re.compile(
-    r"(?:>|E)? {1,80}(?:(?:raise|with|except|if|elif|assert|return|def|catch|throw|and|or)\b"
-    r"|self\.|[#@\"']|[\w.]{1,80} ?= ?\S)"
-    r"|[+$]{1,3} |[ \d]{1,9} \| |E? {0,80}(?:Expected|Regex|Which is|Value of)\b"
-    r"|.{0,300}?(?:[a-z]Warning: |warning: |will retry|[Rr]etrying)"
+    "|".join(
+        (
+            # Source code, a variable's value, a command that a shell echoes
+            r"(?:>|E)? {1,80}(?:(?:raise|with|except|if|elif|assert|return|def|catch|throw|and|or|case)\b"
+            r"|self\.|[#@']|\"(?!OOMKilled\": |reason\": )|//|[\w.]{1,80}(?: ?= ?\S|\((?!\))[^\"']{0,200}[\"']))",
+            r"\w{1,80} {1,40}= |[+$]{1,3} | {0,9}\d{1,9} \| | {2,10}[A-Z_]{1,80}: (?<!ERROR: )(?<!FATAL: )(?<!EXHAUSTED: )",
+            # A failed comparison
+            r"E? {0,80}(?:Expected|Regex|Which is|Value of)\b|E {1,80}[-+?] ",
+            r"E? {0,80}AssertionError: (?:assert |Regex |[\"'])",
+            # The name of a test, a build's check or a commit
+            r" {0,40}(?:[✓✔√] |ok \d)|SKIPPED |XFAIL |-- (?:Performing|Looking)|HEAD is now at |Commit message: ",
+            # A warning, a compiler's note, or advice
+            r".{0,300}?(?:Warning: |warning: |: note: |WARNING:\w|\[WARN|will retry|[Rr]etrying|[Ff]alling back)",
+            r".{0,300}?\b[Ii]f you (?:see|get|hit) [\"'`]|.{0,300}?OUT_OF_MEMORY -> ",
+        )
+    )
 )
+_CASE = re.compile(r"(?<=\.py::)[^\s\[]{1,500}\[[^\]]{0,1000}\]")  # a parameter of pytest's may be any text
+_WINDOWS_CRASHES = (0xC0000005, 0xC000001D, 0xC00000FD, 0xC0000374, 0xC0000409)
 _REQUEST = re.compile(r"(?:allocate|allocation of|allocating|of size) (\d{1,20}(?:\.\d{1,6})?)\.? ?(bytes|[KMGTPE]iB)")
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
 def find(line: str) -> Message | None:
-    message = _on_a_gpu(line) or _from_the_table(line)
+    line = _CASE.sub("", line)
+    message = _on_a_gpu(line) or _from_the_table(line) or _of_a_child(line)
     return None if message is None or _ONLY_A_MENTION.match(line) else message
+
+
+def _of_a_child(line: str) -> Message | None:
+    if named := _OF_A_SIGNAL.search(line):
+        return of_signal(Signal[named[1]])
+    code = _OF_A_CODE.search(line)
+    return of_signal(int(code[1] or code[2]) % 128) if code else None
 
 
 def _from_the_table(line: str) -> Message | None:
@@ -181,7 +222,7 @@ def _on_a_gpu(line: str) -> Message | None:
     figures = {name: error[name] for name in FIGURES if name in error}
     if error["library"] == "unsure":  # ONNX Runtime doesn't name the device
         return Message("alloc_failure", "unknown", "An allocation was refused, on the host or a GPU", figures, error)
-    return Message("gpu_oom", "unknown", "A GPU refused an allocation", figures, error)
+    return Message("gpu_oom", "unknown", _ON_A_GPU, figures, error)
 
 
 def timed_out(runner: str) -> Message:
@@ -197,6 +238,8 @@ def of_signal(number: int) -> Message:
 def of_exit_code(code: int) -> Message | None:
     if code == 124:
         return Message("timeout", "unknown", "The step exited with code 124, as `timeout` does", is_of_the_job=True)
+    if code % 2**32 in _WINDOWS_CRASHES:
+        return Message("crash", "signal", f"The step crashed with status 0x{code % 2**32:X}", is_of_the_job=True)
     if code - 128 not in set(Signal) - {Signal.SIGINT}:
         return None
     what = f"The step exited with code {code}, which is how a shell reports {signal_name(code - 128)}"

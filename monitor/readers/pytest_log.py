@@ -1,20 +1,28 @@
 """pytest's output. Under `run` the probe knows better, and this only tells where old output is shown again."""
 
 import re
+from collections import deque
+from typing import ClassVar
 
 from civitals.monitor.model.marks import Outcome
 from civitals.monitor.readers import messages
 from civitals.monitor.readers.reader import Reader
-from civitals.monitor.readers.roster import Lane, Roster
+from civitals.monitor.readers.roster import Heard, Lane, Roster
+from civitals.monitor.readers.scanner import Line
 
 _ID = r"([^\s:]{1,500}\.py::[^\s\[]{1,500}(?:\[.{0,1000}?\])?)"
-_WORDS = "(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN)"
-_RUNS = re.compile(rf"{_ID}(?: <- \S{{1,500}})?(?: {_WORDS}\b| |$)")
-_RESULT_ALONE = re.compile(rf"{_WORDS}(?: \(.{{0,300}}\))?(?: \[[\d.]+s\])? *(?:\[ *\d+%\])?$")
-_OF_A_WORKER = re.compile(rf"\[gw\d{{1,4}}\] (?:\[[ \d/%]{{1,15}}\] )?{_WORDS} {_ID} ?$")
+_WORDS = r"(?:\(')?(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN)\b(?:', \{.{1,30}\}\))?"  # PyTorch prints a tuple
+_TOOK = r"(?: \[(\d{1,9}\.\d{1,9})s\])?"
+_RUNS = re.compile(rf"{_ID}(?: <- \S{{1,500}})?(?: {_WORDS}{_TOOK}| |$)")
+_RESULT_ALONE = re.compile(rf"{_WORDS}{_TOOK}(?: \(.{{0,300}}\))? {{0,400}}(?:\[[ \d/%]{{1,15}}\])?$")
+_OF_A_WORKER = re.compile(rf"\[gw\d{{1,4}}\] (?:\[[ \d/%]{{1,15}}\] )?{_WORDS}{_TOOK} {_ID}(?: <- \S{{1,500}})?(?: |$)")
+_CRASHED = re.compile(rf"[Ww]orker '?gw\d{{1,4}}'? crashed while running ['\"]{_ID}['\"]$")
+_TOTALS = re.compile(r"\d{1,9}(?:/\d{1,9})? [a-z]{3,12}\b[\w ,()]{0,200} in [\d.]{1,12}s(?: \([\d:]{1,12}\))?$")  # -q
+_FRAME = re.compile(r' {2}File "[^"]{1,500}", line \d{1,9},? in test\w{0,500}$')
+_SOURCE = re.compile(r"[ >](?! {0,80}\| )")  # the bar is an exception group's
 _IN_THE_SUMMARY = re.compile(rf"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?{_ID}(?: - (.*))?$")
 _SECTION = re.compile(r"={2,400} (.{1,300}?) ={2,400}$")
-_HEADING = re.compile(r"_{1,400} (?:ERROR at \w+ of |ERROR collecting )?(\S.{0,999}?) _{1,400}$")
+_HEADING = re.compile(r"_{1,400} (?:ERROR at (setup|teardown) of |ERROR (collecting) )?(\S.{0,999}?) _{1,400}$")
 _OUTCOMES: dict[str, Outcome] = {"PASSED": "passed", "XPASS": "passed", "SKIPPED": "skipped", "XFAIL": "skipped"}
 LANE = Lane("pytest")
 
@@ -27,41 +35,80 @@ def heading_of(test: str) -> str:
 
 class PytestLog(Reader):
     RUNNER = "pytest"
-    KEYWORDS = (".py::", "== ", "__ ", "_ test", "_ Test", "PASSED", "FAILED", "SKIPPED", "XFAIL", "ERROR ", "[gw")
+    KEYWORDS: ClassVar[tuple[str, ...]] = (
+        ".py::",
+        "== ",
+        "__ ",
+        "_ test",
+        "_ Test",
+        "PASSED",
+        "FAILED",
+        "SKIPPED",
+        "XFAIL",
+        "ERROR ",
+        "[gw",
+    )
+    KEYWORDS += ("XPASS", "RERUN", "- Captured ", "scheduling tests via", " in test")
+    KEYWORDS += (" passed in ", " passed, ", " failed in ", " failed, ", " error in ", " errors in ", " collected in ")
 
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self._section = ""
-        self._has_workers = False
-        self._failed: set[str] = set()
+        self._has_workers: bool | None = None  # unknown in a log that begins in mid-session
+        self._is_in_a_traceback = False
+        self._failed: set[int] = set()  # hashes, as ids can be long
+        self._deaths: list[Heard] = []  # of workers, until xdist names their tests
+        self.phases: dict[str, str] = {}  # by heading
+        self.frames: deque[Line] = deque(maxlen=200)  # of test functions, in stacks that were dumped
 
     def read(self, line: str) -> bool:
-        if section := _SECTION.match(line):
-            self._enter(section[1])
+        section = _SECTION.match(line)
+        if section or _TOTALS.match(line):
+            self._enter(section[1] if section else line)
             return True
         if self._section in ("FAILURES", "ERRORS"):
-            if (heading := _HEADING.match(line)) and heading[1].strip("_ "):
-                self.roster.recalled = LANE, heading[1]
-            return bool(heading)
+            return self._read_failure(line)
         if self.roster.live:
             return bool(self._section or _RUNS.match(line))
         return self._read_summary(line) if self._section else self._read_progress(line)
 
     def release(self) -> None:
-        self._section = ""
+        self.roster.events += self._deaths
+        self._section, self._has_workers, self._deaths = "", None, []
+        self._failed.clear()
 
     def _enter(self, title: str) -> None:
+        roster = self.roster
         shows_again = title in ("FAILURES", "ERRORS", "PASSES", "XFAILURES", "warnings summary")
         if shows_again or title == "short test summary info":
-            self._section, self.roster.recalled = title, (LANE, "")
-        elif title == "test session starts" or re.search(r" in [\d.]+s", title):
-            self._section, self.roster.recalled, self._has_workers = "", None, False
-            self._failed.clear()
-            self.roster.close(LANE)
+            self._section, roster.recalled = title, (LANE, "")
+        elif title == "test session starts" or _TOTALS.match(title) or title.startswith("no tests ran in "):
+            for test in roster.running_in(LANE) if " collected" in title else ():  # --collect-only lists them
+                roster.set_aside(LANE, test)
+            self.release()
+            roster.recalled, self._has_workers = None, False if title == "test session starts" else None
+            roster.close(LANE)
+
+    def _read_failure(self, line: str) -> bool:
+        roster = self.roster
+        if heading := _HEADING.match(line):
+            if heading[3].strip("_ "):
+                roster.recalled, self._is_in_a_traceback = (LANE, heading[3]), True
+                if (heading[1] or heading[2]) and len(self.phases) < 1000:
+                    self.phases[heading[3]] = heading[1] or "collection"
+        elif line.startswith("-") and "- Captured " in line:
+            self._is_in_a_traceback = False
+        elif (crashed := _CRASHED.match(line)) and (message := messages.find(line)):  # its heading is only the file
+            roster.events += [each._replace(tests=(crashed[1],)) for each in self._deaths[:1]]
+            del self._deaths[:1]
+            roster.blame(message, LANE, [crashed[1]])
+        else:
+            return self._is_in_a_traceback and bool(_SOURCE.match(line))
+        return True
 
     def _read_summary(self, line: str) -> bool:
         if found := _IN_THE_SUMMARY.match(line):
-            if found[1] not in self._failed:
+            if hash(found[1]) not in self._failed:
                 self._end(found[1], "FAILED")
             if message := messages.find(found[2] or ""):
                 self.roster.blame(message, LANE, [found[1]])
@@ -69,28 +116,43 @@ class PytestLog(Reader):
 
     def _read_progress(self, line: str) -> bool:
         roster = self.roster
-        self._has_workers |= line.startswith("[gw")
+        if line.startswith(("[gw", "scheduling tests via")):
+            self._has_workers = True
         if result := _OF_A_WORKER.match(line):
-            self._end(result[2], result[1])
+            self._end(result[3], result[1], result[2])
+            self._hear(line[result.end() :])
         elif runs := _RUNS.match(line):
+            rest, running = line[runs.end() :], roster.running_in(LANE)
+            # With no workers, the last one's result was lost in its own output.
+            is_serial = self._has_workers is False or (self._has_workers is None and rest.strip() and not running[1:])
+            for earlier in running if is_serial else ():
+                if earlier != runs[1]:
+                    roster.set_aside(LANE, earlier)
             if runs[2]:
-                self._end(runs[1], runs[2])
-                return True
-            # With no workers, its result was lost in its own output. With them, the first results have yet to say so.
-            if not self._has_workers and len(running := roster.running_in(LANE)) == 1 and line[runs.end() :].strip():
-                roster.set_aside(LANE, running[0])
-            roster.began(LANE, runs[1])
-            if message := messages.find(line[runs.end() :]):
-                roster.hear(message)
+                self._end(runs[1], runs[2], runs[3])
+            else:
+                roster.began(LANE, runs[1])
+                self._hear(rest)
         elif (alone := _RESULT_ALONE.match(line)) and (running := roster.running_in(LANE)):
-            self._end(running[-1], alone[1])
+            self._end(running[-1], alone[1], alone[2])
             for earlier in running[:-1] if not self._has_workers else ():
                 roster.set_aside(LANE, earlier)
+        elif _FRAME.match(line):
+            self.frames.append(roster.line)
         else:
-            return self._read_summary(line)
+            return self._read_summary(line) or (line.startswith("Fatal Python error") and self._hear(line))
         return True
 
-    def _end(self, test: str, word: str) -> None:
-        if word not in _OUTCOMES and len(self._failed) < 100_000:
-            self._failed.add(test)
-        self.roster.ended(LANE, test, _OUTCOMES.get(word, "failed"))
+    def _hear(self, words: str) -> bool:
+        """A worker's stderr lands anywhere among the others' lines."""
+        message = messages.find(words) if words.strip() else None
+        if message and self._has_workers and words.startswith("Fatal Python error"):
+            self._deaths += [Heard(message, self.roster.line, LANE, ())] * (len(self._deaths) < 100)
+        elif message:
+            self.roster.hear(message)
+        return bool(message)
+
+    def _end(self, test: str, word: str, seconds: str | None = None) -> None:
+        if word in ("FAILED", "ERROR") and len(self._failed) < 100_000:
+            self._failed.add(hash(test))
+        self.roster.ended(LANE, test, _OUTCOMES.get(word, "failed"), float(seconds) if seconds else None)

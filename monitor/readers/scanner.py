@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
@@ -11,11 +12,12 @@ _BEFORE_A_KEYWORD = 300
 _FAST_GROUP = 64  # the library uses SIMD for no more keywords than this
 # Jenkins hides notes behind "conceal", and Buildkite its times in an APC string.
 _ESCAPES = re.compile(rb"\x1b(?:\[8mha:[\w+/=]{0,2000}|\[[0-9;?]{0,40}[A-Za-z]|\(B|_bk;t=\d{1,20}\x07)")
-_PREFIXES = re.compile(
+PREFIXES = re.compile(
     r"\ufeff?(?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?(?=\d{4}-))?"  # `gh run view --log`: the job and the step
     r"(?:\[?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)\]? ?(?:[0-9a-f]{2}[OE][ +])?"
     r"|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT ?|\[\d\d:\d\d:\d\d\] |\d\d:\d\d:\d\d  ?)?"
     r"(?:#\d{1,4} \d{1,6}\.\d{1,3} )?"  # docker build
+    r"(?:[\w.-]{1,60}[-_]\d{1,3} {1,40}\| )?"  # docker compose
 )
 
 
@@ -25,9 +27,25 @@ class Line(NamedTuple):
     text: str  # without that, and without colours
 
 
+def time_of(line: Line | None) -> datetime | None:
+    if line is None or line.stamp is None:
+        return None
+    whole, _, part = line.stamp.partition(".")
+    try:
+        return datetime.fromisoformat(f"{whole}.{part:0<6.6}").replace(tzinfo=timezone.utc)
+    except ValueError:
+        return None
+
+
+def seconds_between(first: Line | None, last: Line | None) -> float | None:
+    start, end = time_of(first), time_of(last)
+    return round(max(0.0, (end - start).total_seconds()), 3) if start and end else None
+
+
 class Matcher:
     def __init__(self, keywords: Sequence[str]) -> None:
         words = sorted({each.encode() for each in keywords})
+        words = [each for each in words if not any(other in each for other in words if other is not each)]
         groups = [words[start : start + _FAST_GROUP] for start in range(0, len(words), _FAST_GROUP)]
         self._groups = [BytesAhoCorasick(each, matchkind=MatchKind.LeftmostLongest) for each in groups]
 
@@ -37,7 +55,7 @@ class Matcher:
 
 def undecorated(raw: bytes, number: int = 0) -> Line:
     text = raw.decode(errors="replace")
-    prefixes = _PREFIXES.match(text)
+    prefixes = PREFIXES.match(text)
     assert prefixes
     return Line(number, prefixes[1] and prefixes[1] + (prefixes[2] or ""), text[prefixes.end() :])
 

@@ -1,14 +1,18 @@
 """unittest's output. Under `run` the probe knows better, and this only tells where old output is shown again."""
 
 import re
+from typing import ClassVar
 
 from civitals.monitor.model.marks import Outcome
+from civitals.monitor.readers import messages
 from civitals.monitor.readers.reader import Reader
 from civitals.monitor.readers.roster import Lane, Roster
 
-_NAME = r"(\w{1,500}) \(([\w.<>]{1,500})\)"
-_RUNS = re.compile(rf" {{0,4}}{_NAME} \.\.\. (ok|FAIL|ERROR|skipped|expected failure|unexpected success)?")
-_HEADING = re.compile(rf"(?:ERROR|FAIL)(?: \[[\d.]+s\])?: {_NAME}")
+_NAME = r"(\w{1,500}) \(([\w<>]{1,200}\.[\w.<>]{1,500})\)"
+_WORDS = r"(ok|FAIL|ERROR|skipped|expected failure|unexpected success)(?: ['\"(].{0,1000})?$"
+_RUNS = re.compile(rf"{_NAME}(?: \.\.\. ?|$)(?:{_WORDS})?")
+_RESULT = re.compile(rf"(?:.{{1,500}} \.\.\. )?{_WORDS}")  # after the test's output, or its docstring
+_HEADING = re.compile(rf"(?:ERROR|FAIL)(?: \[[\d.]+s\])?: (?=test|setUp|tearDown|runTest|\w+ \(unittest\.){_NAME}")
 _END = re.compile(r"Ran \d{1,9} tests? in [\d.]+s$")
 _OUTCOMES: dict[str, Outcome] = {"ok": "passed", "skipped": "skipped", "expected failure": "skipped"}
 _LANE = Lane("unittest")
@@ -21,43 +25,53 @@ def _id(method: str, where: str) -> str:
 
 class UnittestLog(Reader):
     RUNNER = "unittest"
-    KEYWORDS = (" ... ", "ERROR: ", "ERROR [", "FAIL: ", "FAIL [", " tests in ", " test in ")
+    KEYWORDS: ClassVar[tuple[str, ...]] = (" ... ", "ERROR: ", "ERROR [", "FAIL: ", "FAIL [", " tests in ", " test in ")
+    KEYWORDS += ("ok\n", "ok\r", "skipped '", "FAIL\n", "FAIL\r", "ERROR\n", "ERROR\r")
+    KEYWORDS += (".test_", "(__main__.", "Test)", "Tests)", "TestCase)")  # a name above its docstring
 
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
-        self._failed: set[str] = set()
-        self._unresolved: list[str] = []  # they printed something, so their results came on lines of their own
+        self._failed: set[int] = set()  # hashes, as ids can be long
+        self._unresolved: list[str] = []  # their results were lost in their output
 
     def read(self, line: str) -> bool:
         roster = self.roster
         if heading := _HEADING.match(line):
             self._move_on()
             roster.recalled = _LANE, (test := _id(heading[1], heading[2]))
-            if test not in self._failed:
+            if hash(test) not in self._failed:
                 self._end(test, "failed")
         elif _END.match(line):
             self._move_on()
-            for test in (each for each in self._unresolved if each not in self._failed):
+            for test in (each for each in self._unresolved if hash(each) not in self._failed):
                 self._end(test, "passed")
             roster.recalled, self._failed, self._unresolved = None, set(), []
-        elif (runs := _RUNS.match(line)) and not roster.live:
+        elif roster.live or roster.recalled:
+            return False
+        elif (runs := _RUNS.match(line)) and (runs[1].startswith("test") or " ..." in line):
             self._move_on()
             if runs[3]:
                 self._end(_id(runs[1], runs[2]), _OUTCOMES.get(runs[3], "failed"))
             else:
                 roster.began(_LANE, _id(runs[1], runs[2]))
-            return bool(runs[3])
+            if not runs[3] and (message := messages.find(line[runs.end() :])):
+                roster.hear(message)
+        elif (running := roster.running_in(_LANE)) and (result := _RESULT.match(line)):
+            self._end(running[0], _OUTCOMES.get(result[1], "failed"))
         else:
             return False
         return True
 
+    def release(self) -> None:
+        self._failed, self._unresolved = set(), []
+
     def _move_on(self) -> None:
         for test in self.roster.running_in(_LANE):
-            self._unresolved += [test] * (len(self._unresolved) < 100_000)
+            self._unresolved += [test] * (len(self._unresolved) < 10_000)
             self.roster.set_aside(_LANE, test)
 
     def _end(self, test: str, outcome: Outcome) -> None:
         if not self.roster.live:
             if outcome == "failed" and len(self._failed) < 100_000:
-                self._failed.add(test)
+                self._failed.add(hash(test))
             self.roster.ended(_LANE, test, outcome)
