@@ -8,6 +8,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from civitals.monitor.explain import story
+from civitals.monitor.explain.log_files import Log
+from civitals.monitor.explain.verdict import report_of
+from civitals.monitor.readers.transcript import Transcript
 from rigs.product import COMMAND, PYTEST
 
 SUITE = """
@@ -169,3 +173,169 @@ def test_a_logs_words_stay_text(civitals):
     assert "exhausted/descriptors" in shown
     assert not {"\x1b", "\x07", "\x9b"} & set(shown)
     assert not any(line.lstrip().startswith("::") for line in shown.splitlines())
+
+
+def read(*lines):
+    """A number among the lines is that many seconds."""
+    now, text = datetime(2026, 3, 1), ""
+    for line in lines:
+        if isinstance(line, int):
+            now += timedelta(seconds=line)
+        else:
+            text += f"{now:%FT%T}.0000000Z {line}\n"
+    return report_of(story.Story(Log("log", iter([text.encode()]))))
+
+
+def told(report):
+    return [f"{each.severity} {each.kind}/{each.cause} {each.victim}" for each in report.findings]
+
+
+STEP, SESSION = ("##[group]Run make", "##[endgroup]"), "=== test session starts ==="
+CANCEL, EXIT = "##[error]The operation was canceled.", "##[error]Process completed with exit code {}."
+FULL, KERNEL = "cp: No space left on device", "[1.0] Out of memory: Killed process 9 (suite)"
+STORIES = {
+    "a hung test's line gets its time at the end": (
+        [SESSION, "a.py::one PASSED", 1800, "a.py::two ", CANCEL],
+        ("interrupted", ["error interrupted/unknown a.py::two"]),
+    ),
+    "or is lost": (
+        [SESSION, 1800, "a.py::one PASSED", 1, CANCEL],
+        ("interrupted", ["error interrupted/progressing None"]),
+    ),
+    "a cancel sends SIGTERM": (
+        [LINES[3], 900, "Aborted by Jo", "script returned exit code 143", "Finished: ABORTED"],
+        ("interrupted", ["error interrupted/unknown Net.Large"]),
+    ),
+    "silence is no progress": (
+        [LINES[3], "Too long with no output (exceeded 10m0s)"],
+        ("timed_out", ["error timeout/unknown Net.Large"]),
+    ),
+    "an earlier step got over it": (
+        [*STEP, FULL, *STEP, EXIT.format(1)],
+        ("failed", ["warning exhausted/disk None"]),
+    ),
+    "an earlier job's OOM": (
+        [*STEP, KERNEL, *STEP, EXIT.format(137)],
+        ("failed", ["error killed/signal None", "warning oom_kill/unknown None"]),
+    ),
+    "this job's OOM": (
+        [*STEP, LINES[3], EXIT.format(137), *STEP, KERNEL, "Post job cleanup."],
+        ("failed", ["error oom_kill/unknown Net.Large"]),
+    ),
+    "a test ends with its step": (
+        [*STEP, LINES[3], *STEP, FULL, EXIT.format(1)],
+        ("failed", ["error exhausted/disk None"]),
+    ),
+    "a job's own group": (["##[group]Run tests", 5, FULL, EXIT.format(1)], ("failed", ["error exhausted/disk None"])),
+    "a retry": (["ERROR: script returned exit code 1", "Finished: SUCCESS"], ("passed", [])),
+    "a rerun": (["a.py::one ('RERUN', {'yellow': True}) [0.1s]", "a.py::one PASSED [0.1s]"], ("finished", [])),
+    "after pytest -q": (
+        ["== short test summary info ==", "FAILED a.py::one", "1 failed in 0.10s", LINES[3], "Segmentation fault"],
+        ("failed", ["error crash/signal Net.Large"]),
+    ),
+    "after --collect-only": (
+        ["a.py::one", "1 test collected in 0.10s", "Killed"],
+        ("failed", ["error killed/signal None"]),
+    ),
+    "source in a traceback": (
+        [
+            "== FAILURES ==",
+            "__ test_one __",
+            "    No space left on device is fine.",
+            "E   KeyError: 1",
+            "1 failed in 0.10s",
+        ],
+        ("finished", []),
+    ),
+    "an xdist worker's death": (
+        [
+            *("scheduling tests via LoadScheduling", "a.py::one ", "a.py::two "),
+            *("[gw0] [ 50%] FAILED a.py::one Fatal Python error: Aborted", "[gw1] [100%] FAILED a.py::two "),
+            *("== FAILURES ==", "__ a.py __", "worker 'gw1' crashed while running 'a.py::two'"),
+        ],
+        ("failed", ["error crash/signal a.py::two"]),
+    ),
+    "a unittest with a docstring": (
+        ["test_a (m.C.test_a) ... noise", "ok", "test_b (m.C.test_b)", "Its docstring. ... Killed", EXIT.format(137)],
+        ("failed", ["error killed/signal m.C.test_b"]),
+    ),
+    "between unittests": (["test_a (m.C.test_a) ... noise", "ok", "Killed"], ("failed", ["error killed/signal None"])),
+    "go without -v": (
+        ["--- FAIL: TestOne (0.00s)", "    a_test.go:6: open x: too many open files"],
+        ("failed", ["error exhausted/descriptors TestOne"]),
+    ),
+    "cargo's other threads": (
+        [
+            "memory allocation of 64 bytes failed",
+            "test other ... ok",
+            "  process didn't exit successfully: (signal: 6, SIGABRT)",
+        ],
+        ("failed", ["error alloc_failure/unknown None"]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_who_is_blamed_and_how_the_job_ended(name):
+    lines, expected = STORIES[name]
+    report = read(*lines)
+    assert (report.job.status, told(report)) == expected
+
+
+def test_an_error_in_teardown_is_the_same_attempt():
+    report = read(
+        "a.py::one PASSED", "a.py::one ERROR", "== ERRORS ==", "__ ERROR at teardown of one __", "E   MemoryError"
+    )
+    assert ([each.outcome for each in report.tests], report.findings[0].phase) == (["failed"], "teardown")
+
+
+def test_a_dumped_stack_stands_in_for_the_tests_name():
+    report = read("a.py ..Fatal Python error: Aborted", '  File "a.py", line 3 in test_one')
+    assert "test_one" in report.findings[0].summary
+
+
+def test_a_job_that_a_zip_has_only_by_step(civitals):
+    with zipfile.ZipFile(civitals.folder / "logs.zip", "w") as archive:
+        archive.writestr("0_lint.txt", "Cleaning up orphan processes\n")
+        archive.writestr("unit/3_Run tests.txt", GITHUB)
+    assert civitals.json("explain", "logs.zip")["job"]["name"] == "unit"
+
+
+GO_EVENT = '{"Time":"2026-03-01T10:00:00Z","Action":"%s","Package":"p","Test":"Test#"%s}'
+PASSES = {
+    "pytest": ["a.py::test[#] PASSED [ 1%]", "a.py::other[#] SKIPPED (why) [ 1%]"],
+    "xdist": ["a.py::test[#] ", "[gw0] [ 1%] PASSED a.py::test[#] "],
+    "unittest": ["test_# (m.C.test_#) ... ok"],
+    "cargo": ["test a::b# ... ok"],
+    "googletest": ["1: [ RUN      ] A.B#", "1: [       OK ] A.B# (3 ms)"],
+    "go": ["=== RUN   Test#", "=== RUN   Test#/a", "--- PASS: Test# (0.00s)", "    --- PASS: Test#/a (0.00s)"],
+    "go -json": [
+        GO_EVENT % ("run", ""),
+        GO_EVENT % ("output", ',"Output":"=== RUN"'),
+        GO_EVENT % ("pass", ',"Elapsed":0'),
+    ],
+    "a flood": ["accept #: too many open files"],
+}
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_skimming_a_huge_log_changes_only_its_cost(name, monkeypatch):
+    lines = [line.replace("#", str(index)) for index in range(1500) for line in PASSES[name]]
+    middle = len(lines) // 2
+    data = "".join(
+        f"2026-03-01T10:00:00.0Z {each}\n" for each in [*lines[:middle], FULL, *lines[middle:], *LINES, "Killed"]
+    ).encode()
+    lines_read, read_line = [], Transcript._read
+    monkeypatch.setattr(Transcript, "_read", lambda self, text: (lines_read.append(text), read_line(self, text)))
+
+    def outcome(size):
+        found = story.Story(Log("log", (data[start : start + size] for start in range(0, len(data), size))))
+        return found.outcomes, [
+            (each.kind, each.severity, each.victim, each.evidence[0]) for each in report_of(found).findings
+        ]
+
+    in_full = outcome(len(data))
+    lines_read.clear()
+    monkeypatch.setattr(story, "MAX_TESTS", 10)
+    assert outcome(max(16_000, len(data) // 10)) == in_full
+    assert len(lines_read) < len(lines) / 2

@@ -26,6 +26,8 @@ LINES = {
     ],
     "gpu_oom/unknown": [
         "E   RuntimeError: HIP error: out of memory",
+        "RuntimeError: Triton Error [CUDA]: out of memory",
+        "RuntimeError: cuFFT error: CUFFT_ALLOC_FAILED",
         "RuntimeError: cuDNN error: CUDNN_STATUS_ALLOC_FAILED",
         "cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 512 bytes (allocated so far: 0 bytes).",
         "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1024 bytes.",
@@ -36,6 +38,9 @@ LINES = {
     "gpu_fault/device_lost": ["NVRM: GPU 0000:af:00.0: GPU has fallen off the bus."],
     "alloc_failure/unknown": [
         "MemoryError",
+        "[rank0]: MemoryError",
+        "    | MemoryError",
+        'error: C++ exception with description "bad allocation" thrown in the test body.',
         "E   numpy.core._exceptions.MemoryError: Unable to allocate 3.00 GiB for an array",
         "  what():  std::bad_alloc",
         "memory allocation of 64 bytes failed",
@@ -48,6 +53,8 @@ LINES = {
     "oom_kill/unknown": [
         "kernel: Out of memory: Killed process 77 (pytest) total-vm:1kB",
         "ci.service: Failed with result 'oom-kill'.",
+        '            "OOMKilled": true,',
+        "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.",
         "      Reason:       OOMKilled",
         'earlyoom[1]: sending SIGKILL to process 77 uid 0 "pytest": badness 9',
     ],
@@ -57,11 +64,23 @@ LINES = {
         "ERROR: script returned exit code 137",
         "Exited with code exit status 137",
         "./test.sh: line 9:    77 Killed                  ./suite",
+        "##[error]Exit code 137 returned from process: file name '/usr/bin/docker'",
+        "##[error]The process '/usr/bin/bash' failed with exit code 137",
+        'ERROR: failed to solve: process "/bin/sh -c make" did not complete successfully: exit code: 137',
+        "py311: exit -9 (1.00 seconds) /src> pytest pid=77",
+        "Got exit code -9 (SIGKILL)",
+        "  traceback : Signal 9 (SIGKILL) received by PID 77",
+        "test_it.py:3: running the test CRASHED with signal 9 (SIGKILL)",
+        "clang: error: unable to execute command: Killed",
+        "test_it.py ..s.Killed",
         "make[1]: *** [Makefile:3: check] Error 137",
         "c++: fatal error: Killed signal terminated program cc1plus",
         "1/1 Test #1: big ..............................Subprocess killed***Exception:   1.00 sec",
     ],
     "crash/signal": [
+        "make: *** [Makefile:3: check] Segmentation fault (core dumped)",
+        "CalledProcessError: Command 'suite' died with <Signals.SIGSEGV: 11>.",
+        "##[error]Process completed with exit code -1073741819.",
         "Fatal Python error: Aborted",
         "Segmentation fault (core dumped)",
         "##[error]Process completed with exit code 139.",
@@ -92,6 +111,22 @@ HARMLESS = [
     '+ grep -q "Out of memory: Killed process" dmesg.txt',
     "   12 |   throw std::bad_alloc();",
     "ResourceWarning: Too many open files may slow this down",
+    '    check(1, "CUDA out of memory")',
+    "words = 'Too many open files'",
+    "E   AssertionError: assert 'No space left on device' == ''",
+    "0.50s call     test_it.py::test_words[No space left on device]",
+    "SKIPPED [1] test_it.py:3: CUDA out of memory",
+    "HEAD is now at 1a2b3c4 Fix CUDA out of memory",
+    "-- Performing Test HAVE_CUDA_ERROR_OUT_OF_MEMORY - Success",
+    "WARNING:root:CUDA out of memory, falling back to the CPU",
+    "inotify_add_watch failed: No space left on device",
+    "Evicting an entry due to memory pressure",
+    "sending SIGKILL to process 77 (server)",
+    "The query's execution took longer than 5 ms",
+    "The operation was canceled.",
+    "Aborted transactions",
+    "[INFO] Killed",
+    "ERROR: timeout (30)",
     "timeout method: signal",
     "Timeout (0:01:00)!",
     "Killed 3 stale containers",
@@ -123,7 +158,7 @@ def test_the_figures_are_read():
         "free": 3 * MIB,
         "reserved": 39 * GIB,
     }
-    assert findings_of(LINES["alloc_failure/unknown"][1])[0].figures == {"requested": 3 * GIB}
+    assert findings_of(LINES["alloc_failure/unknown"][4])[0].figures == {"requested": 3 * GIB}
 
 
 @pytest.mark.parametrize("live", [False, True])

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from civitals.monitor.errors import UserError
@@ -35,7 +35,7 @@ def logs_in(name: str) -> Iterator[list[Log]]:
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-"))
             magic = file.peek(4)[:4]
-            if magic == b"PK\x03\x04":
+            if magic in (b"PK\x03\x04", b"PK\x05\x06"):
                 yield _jobs_of(stack.enter_context(zipfile.ZipFile(stack.enter_context(_seekable(file)))), shown)
             else:
                 text = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
@@ -69,19 +69,27 @@ def _checked(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
 
 
 def _jobs_of(archive: zipfile.ZipFile, name: str) -> list[Log]:
-    """GitHub's and Azure's have a file for each job, and a folder with the same again by step."""
-    files = [each for each in archive.namelist() if re.search(r"\.(txt|log)$", each) and "__MACOSX" not in each]
+    """GitHub's and Azure's have a file for each job, a folder with the same by step, or both."""
+    sizes = {each.filename: each.file_size for each in archive.infolist() if each.file_size}
+    files = [each for each in sizes if re.search(r"\.(txt|log)$", each) and "__MACOSX" not in each]
     files = [each for each in files if not each.endswith("/system.txt")]
     if not files:
-        raise UserError(f"{name} has no .txt or .log file in it")
-    depth, jobs = min(each.count("/") for each in files), defaultdict(list)
-    is_whole = {each: each.count("/") == depth for each in files}
-    by_step = depth > 0 and all(re.match(r"\d+_", Path(each).name) for each in files) and all(is_whole.values())
+        raise UserError(f"{name} has no .txt or .log file with anything in it")
+    folders = defaultdict(list)
+    jobs: dict[PurePosixPath, list[str]] = {}
     for file in sorted(files, key=_in_order):
-        if by_step:
-            jobs[Path(file).parent.name].append(file)
-        elif is_whole[file]:
-            jobs[file].append(file)
+        folders[PurePosixPath(file).parent].append(file)
+    outer = {each.parent for each in folders}
+    for folder, members in sorted(folders.items()):  # an outer one comes first
+        is_by_step = all(re.match(r"\d+_", Path(each).name) for each in members)
+        if is_by_step and folder.name and folder not in outer:
+            whole = jobs.get(folder, [])
+            if sum(map(sizes.__getitem__, members)) > 2 * sum(map(sizes.__getitem__, whole)):
+                jobs[folder] = members
+            continue
+        for file in members:
+            job = folder / re.sub(r"^-?\d+_(?=.)", "", Path(file).stem)
+            jobs[folder / Path(file).name if job in jobs else job] = [file]
     if len(jobs) > MAX_JOBS:
         raise UserError(f"{name} has more than {MAX_JOBS:,} logs in it")
 
@@ -91,7 +99,8 @@ def _jobs_of(archive: zipfile.ZipFile, name: str) -> list[Log]:
                 yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
             yield b"\n"
 
-    return [Log(job if by_step else re.sub(r"^-?\d+_", "", Path(job).stem), chunks(each)) for job, each in jobs.items()]
+    logs = [Log(job.name, chunks(members)) for job, members in jobs.items()]
+    return logs if logs[1:] else [Log(logs[0].name, _checked(logs[0].chunks, name))]
 
 
 def _in_order(file: str) -> tuple[str, int, str]:

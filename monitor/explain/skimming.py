@@ -4,26 +4,52 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from civitals.monitor.readers import messages
-from civitals.monitor.readers.scanner import LONGEST_LINE, PREFIXES, Matcher, without_escapes
+from civitals.monitor.readers import ctest, messages
+from civitals.monitor.readers.scanner import LONGEST_LINE, Matcher, undecorated, without_escapes
 
-_ID = rb"[^\s:]{1,500}\.py::"
-_JSON = rb'\{"Time":"[^"\n]{1,40}","Action":"'
-# A line in which a test begins (1), or that adds nothing (2), or in which one passes (3) or is skipped (4). Those that
-# took a second or more are left for the list of the slowest.
-_FORMS = {
-    b"[gw": rb"(%b[^\n]{1,1000}) $|()(?!)|\[gw\d+\] \[[ \d/%%]+\] (?:PASSED ([^\n]+) |SKIPPED ([^\n]+) )$" % _ID,
-    b"[ RUN      ]": rb"\[ RUN      \] (\S+)$|()(?!)|\[(?:       OK \] (\S+)|  SKIPPED \] (\S+)) \(\d{1,3} ms\)$",
-    b'"Action":"': _JSON + rb'(?:run",("Package":"[^"\n]+","Test":"\w+")\}$'
-    rb'|(output"(?=,[^\n]{1,1000}"Output":" *(?:=== RUN|--- PASS|--- SKIP))|(?:run|pass|skip)","[^\n]+"Test":"\w+/)'
-    rb'|(?:pass",("Package":"[^"\n]+","Test":"\w+")|skip",("Package":"[^"\n]+","Test":"\w+")),"Elapsed":0)',
-    b"=== RUN": rb"=== RUN +(\w+)$|((?:=== RUN +| +--- (?:PASS|SKIP): )\w+/)|--- (?:PASS: (\w+)|SKIP: (\w+)) \(0\.\d+s\)$",
-    b".py::": rb"()(?!)|()(?!)|%b\S+ (?:(PASSED|XPASS)|(SKIPPED|XFAIL))\b(?! \[[1-9][\d.]*s)" % _ID,
-    b" ... ": rb"()(?!)|()(?!)|test\S* \S+ \.\.\. (?:(ok)$|(skipped|ignored))",
-}
-_OF_ONE_LINE = (b".py::", b" ... ")
 _FLOOD_LINES, _KEPT_OF_A_FLOOD = 256, 8
+_NONE = rb"()(?!)"
+
+
+class _Form(NamedTuple):
+    """A runner's routine lines, each pattern with one group. Tests of a second or more are left to the readers."""
+
+    sign: bytes
+    passes: bytes
+    is_skipped: bytes
+    begins: bytes = _NONE  # its group equals that of the result
+    adds_nothing: bytes = _NONE
+
+
+_PYTEST, _WORKER = rb"[^\s:]{1,500}\.py::", rb"\[gw\d{1,4}\] \[[ \d/%]{1,15}\] "
+_EVENT, _OF_A_TEST = rb'\{"Time":"[^"\n]{1,40}","Action":"', rb'("Package":"[^"\n]{1,500}","Test":"\w{1,999}")'
+_FORMS = (
+    _Form(b"[gw", _WORKER + rb"PASSED (.+) $", _WORKER + rb"SKIPPED (.+) $", rb"(%b.+) $" % _PYTEST),
+    _Form(
+        b"[ RUN      ]",
+        rb"\[       OK \] (\S+) \(\d{1,3} ms\)$",
+        rb"\[  SKIPPED \] (\S+) \(\d{1,3} ms\)$",
+        rb"\[ RUN      \] (\S+)$",
+    ),
+    _Form(
+        b'"Action":"',
+        _EVENT + rb'pass",%b,"Elapsed":0' % _OF_A_TEST,
+        _EVENT + rb'skip",%b,"Elapsed":0' % _OF_A_TEST,
+        _EVENT + rb'run",%b' % _OF_A_TEST,
+        _EVENT + rb'(\w+)","Package":"[^"\n]+","Test":"\w+(?:/|","Output":" *(?:=== RUN|--- PASS|--- SKIP))',
+    ),
+    _Form(
+        b"=== RUN",
+        rb"--- PASS: (\w+) \(0\.\d+s\)$",
+        rb"--- SKIP: (\w+) \(0\.\d+s\)$",
+        rb"=== RUN +(\w+)$",
+        rb"(=== RUN +| +--- PASS: | +--- SKIP: )\w+/",
+    ),
+    _Form(b".py::", _PYTEST + rb"\S+ (PASSED|XPASS)\b(?! \[[1-9][\d.]*s)", _PYTEST + rb"\S+ (SKIPPED|XFAIL)\b"),
+    _Form(b" ... ", rb"test\S* \S+ \.\.\. (ok)$", rb"test\S* \S+ \.\.\. (skipped|ignored)"),
+)
 
 
 class Skimmer:
@@ -49,8 +75,10 @@ class Skimmer:
 
     def without_floods(self, chunk: bytes, were_tests_ending: bool) -> bytes:
         """A flood is a line that filled the last chunk too, but for its numbers, and ended no test there."""
-        shapes = chunk.translate(None, b"0123456789").split(b"\n")
-        floods = set() if were_tests_ending else self._floods
+        if were_tests_ending:
+            self._floods = set()
+            return chunk
+        shapes, floods = chunk.translate(None, b"0123456789").split(b"\n"), self._floods
         self._floods = {shape for shape, count in Counter(shapes).items() if count >= _FLOOD_LINES}
         if not floods:
             return chunk
@@ -64,20 +92,21 @@ class Skimmer:
 
 
 def _without_passes(data: bytes) -> tuple[bytes, int, int]:
-    sign = next((each for each in _FORMS if each in data), None)
-    if sign is None:
+    form = next((each for each in _FORMS if each.sign in data), None)
+    if form is None:
         return data, 0, 0
     lines = data.split(b"\n")
-    prefix = PREFIXES.match(lines[0].decode(errors="replace"))
-    width = len(prefix[0].encode()) if prefix else 0
-    rows = re.findall(rb"(?m)^(?:.{%d}(?:%b))?.*\n" % (width, _FORMS[sign]), data)
+    head = undecorated(lines[0]).text
+    prefix = ctest.PREFIX.match(head)
+    width = max(0, len(lines[0]) - len(head[prefix.end() if prefix else 0 :].encode()))  # most logs keep one width
+    rows = re.findall(rb"(?m)^(?:.{%d}(?:%b))?.*\n" % (width, b"|".join(form[1:])), data)
     begun: dict[bytes, int] = {}
     passed = skipped = 0
-    is_of_one_line, is_first = sign in _OF_ONE_LINE, True
-    for index, (begins, is_idle, passes, is_skipped) in enumerate(rows):
+    is_of_one_line, is_first = form.begins == _NONE, True
+    for index, (passes, is_skipped, begins, adds_nothing) in enumerate(rows):
         if begins:
             begun[begins] = index
-        elif is_idle:
+        elif adds_nothing:
             lines[index] = b""
         elif passes or is_skipped:
             first = index if is_of_one_line else begun.pop(passes or is_skipped, None)

@@ -1,6 +1,7 @@
 """All that one log says of its tests and its troubles, in bounded room."""
 
 import heapq
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ from civitals.monitor.readers import messages
 from civitals.monitor.readers.ci_log import CiLog
 from civitals.monitor.readers.pytest_log import LANE as PYTEST
 from civitals.monitor.readers.pytest_log import PytestLog, heading_of
-from civitals.monitor.readers.roster import Ended, Heard
+from civitals.monitor.readers.roster import Closed, Ended, Heard
 from civitals.monitor.readers.scanner import Line, seconds_between, undecorated, without_escapes
 from civitals.monitor.readers.transcript import Transcript
 
 MAX_TESTS = 40_000  # that passed, and half as many of each other outcome
 _ROOM_FOR_AN_ID = 100  # a longer one counts as several
 _MAX_OF_A_KIND = 200
+_UNDER_A_GO_FAILURE = re.compile(r" {4,80}\S{1,300}\.go:\d|panic: |.{0,1500}\[signal SIG")
 _NAMED_IN_MID_LINE = ("pytest", "unittest", "cargo")
 
 
@@ -39,6 +41,7 @@ class Story:
         self.is_cut_off = False
         self.reruns = 0
         self._last_result: Line | None = None
+        self._go_failure: Ended | None = None
         self._listed: Counter[str] = Counter()
         self._troubles: dict[tuple[str, bool], list[Trouble]] = {}
         self._by_heading: dict[str, list[str]] = {}
@@ -86,6 +89,8 @@ class Story:
                 self._add_test(event)
             elif isinstance(event, Heard):
                 self._add_trouble(event)
+            elif isinstance(event, Closed):
+                self._go_failure = None
 
     def _add_test(self, ended: Ended) -> None:
         seconds, outcome = ended.seconds, ended.outcome
@@ -93,6 +98,7 @@ class Story:
             seconds = seconds_between(ended.began, ended.line)
         if outcome != "unfinished":
             self._last_result = ended.line
+        self._go_failure = ended if ended.lane.runner == "go" and outcome == "failed" else None
         if ended.lane == PYTEST and outcome == "failed":
             self._note_pytests_failure(ended)
         self.outcomes[outcome] += 1
@@ -118,6 +124,9 @@ class Story:
 
     def _add_trouble(self, heard: Heard) -> None:
         heard = heard._replace(line=heard.line._replace(text=heard.line.text[:600]))
+        if self._go_failure and not heard.tests and _UNDER_A_GO_FAILURE.match(heard.line.text):
+            # A panic follows its test's result, and without -v so does all that the test logged.
+            heard = heard._replace(lane=self._go_failure.lane, tests=(self._go_failure.test,))
         if heard.began and heard.lane and heard.lane.runner in _NAMED_IN_MID_LINE:
             # A CI gives a line its time once it has ended, which for a test that hangs is when it is stopped.
             earlier = self._last_result

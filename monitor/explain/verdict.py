@@ -5,11 +5,12 @@ from civitals.monitor.diagnosis.pace import stall_threshold
 from civitals.monitor.explain.story import Story, Trouble
 from civitals.monitor.model.report import IMPORTANCE, Contributor, Finding, JobStatus, JobSummary, Report
 from civitals.monitor.model.units import count, duration
+from civitals.monitor.readers.messages import Message
 from civitals.monitor.readers.pytest_log import heading_of
 from civitals.monitor.readers.scanner import seconds_between, time_of
 
 _MAX_FINDINGS = 20
-_LONGEST_DUMP = 500  # lines
+_LINES_OF_A_DUMP, _LINES_OF_AN_ABORT = 500, 100
 _ENDINGS = ("crash", "killed", "interrupted")  # they say how it ended, and any other message why
 _STOPS = ("timeout", "runner_lost")
 _OF_MEMORY = ("oom_kill", "alloc_failure", "gpu_oom")
@@ -73,6 +74,9 @@ def _belongs(story: Story, trouble: Trouble, episode: Episode) -> bool:
         return True  # a later step has printed the kernel's log
     if heard.message.kind == "interrupted" and not heard.tests and kinds & {"killed", "timeout", "interrupted"}:
         return trouble.passed_before == last.passed_before  # the CI's last word, whatever steps it ran first
+    is_abort = heard.message.kind == "crash" and kinds == {"alloc_failure"} and not tests
+    if is_abort and heard.line.number - last.heard.line.number <= _LINES_OF_AN_ABORT:
+        return True  # other threads' tests pass while the process dies
     if trouble.passed_before > last.passed_before or story.ci.step_of(heard.line) > story.ci.step_of(last.heard.line):
         return False
     if heard.message.kind in ("timeout", "interrupted") and not kinds <= {*_ENDINGS, "timeout", "oom_kill"}:
@@ -85,9 +89,15 @@ def _belongs(story: Story, trouble: Trouble, episode: Episode) -> bool:
     return is_ending or heard.message.kind in kinds or kinds <= set(_ENDINGS)
 
 
-def _tells_less(trouble: Trouble) -> tuple[bool, int, bool, int]:
+def _tells_less(trouble: Trouble) -> tuple[bool, bool, int, bool, int]:
     message = trouble.heard.message
-    return message.kind in _ENDINGS, IMPORTANCE.index(message.kind), message.cause == "unknown", -len(message.figures)
+    rank = IMPORTANCE.index(message.kind)
+    return _is_a_polite_kill(message), message.kind in _ENDINGS, rank, message.cause == "unknown", -len(message.figures)
+
+
+def _is_a_polite_kill(message: Message) -> bool:
+    """That is how a cancel ends a step."""
+    return message.kind == "killed" and "SIGKILL" not in message.what
 
 
 def _finding(story: Story, episode: Episode) -> Finding:
@@ -95,30 +105,40 @@ def _finding(story: Story, episode: Episode) -> Finding:
     named = min((each.heard for each in episode if each.heard.tests), key=lambda each: len(each.tests), default=heard)
     finding = finding_of(message.kind, message.cause, message.what, message.figures, named.tests)
     finding.at_seconds = seconds_between(story.first, heard.line)
-    lines = sorted({each.heard.line for each in episode[:5]}, key=lambda each: each.number)
-    finding.evidence[:0] = [f"line {each.number}: {each.text.strip()[:400]}" for each in lines]
+    lines = {each.heard.line for each in episode[:5]}
     if finding.victim and named.lane and named.lane.runner == "pytest":
         finding.phase = story.pytest.phases.get(heading_of(finding.victim) or finding.victim)
     if not named.tests and message.kind in ("crash", "timeout"):
-        frames = (each for each in story.pytest.frames if 0 < each.number - heard.line.number < _LONGEST_DUMP)
+        frames = (each for each in story.pytest.frames if 0 < each.number - heard.line.number < _LINES_OF_A_DUMP)
         if frame := next(frames, None):
             finding.summary += f" The stack has {frame.text.rpartition(' ')[2]} in it."
-            finding.evidence.append(f"line {frame.number}: {frame.text.strip()[:400]}")
+            lines.add(frame)
+    finding.evidence[:0] = [
+        f"line {each.number}: {each.text.strip().removeprefix('##[error]')[:400]}"
+        for each in sorted(lines, key=lambda each: each.number)
+    ]
     if finding.suspects[1:]:
         finding.summary += f" {count(len(finding.suspects), 'test')} were running, and can't be told apart."
-    if message.kind in _UNPROVEN:
+    if _is_a_polite_kill(message):
+        finding.summary += " The log doesn't say who sent it."
+    elif message.kind in _UNPROVEN:
         finding.summary += f" {_UNPROVEN[message.kind]}"
     if message.kind == "oom_kill" and named.tests and not heard.tests:
         finding.summary += " The log doesn't prove that this was the test's process, only that one was killed too."
+    if message.kind == "oom_kill" and all(each.heard.message.kind == "oom_kill" for each in episode):
+        finding.summary += " If that line is from the machine's log, it may be of another job."
     if message.kind in ("timeout", "interrupted") and message.is_of_the_job:
         since = named.began if named.tests else episode[0].last_result
         if since and story.ci.step_of(since) < story.ci.step_of(heard.line):
+            since = None
+        if any("with no output" in each.heard.line.text for each in episode):  # whatever the lines' times say
             since = None
         _describe_time(finding, story, seconds_between(since, heard.line))
     last = max(episode, key=lambda each: each.heard.line.number)
     went_on = (story.outcomes["passed"], story.outcomes["failed"]) != (last.passed_before, last.failed_before)
     ended_a_step = last.heard.message.is_of_the_job and last.heard.message.kind != "oom_kill"
-    went_on |= not message.is_of_the_job and story.ci.is_in_a_passed_step(last.heard.line)
+    if story.ci.is_in_a_passed_step(last.heard.line):  # after a failure, such a step may print the kernel's log
+        went_on |= not story.ci.had_failed_before(last.heard.line) if message.kind == "oom_kill" else not ended_a_step
     if not named.tests and (_has_passed(story) or (went_on and not ended_a_step)):
         finding.severity = "warning"
         finding.evidence.append("the job went on after that")
@@ -173,7 +193,8 @@ def _status(story: Story, told: list[tuple[Episode, Finding]]) -> JobStatus:
     if _has_passed(story):
         return "passed"
     errors = [(episode, finding) for episode, finding in told if finding.severity == "error"]
-    endings = {each.heard.message.kind for episode, _ in errors for each in episode if each.heard.message.is_of_the_job}
+    said = (each.heard.message for episode, _ in errors for each in episode)
+    endings = {each.kind for each in said if each.is_of_the_job and not _is_a_polite_kill(each)}
     if endings & {"killed", "oom_kill"}:  # a runner that is short of memory cancels its job too
         endings.discard("interrupted")
     statuses: dict[str, JobStatus] = {"runner_lost": "lost", "timeout": "timed_out", "interrupted": "interrupted"}
@@ -187,7 +208,7 @@ def _notes(story: Story, findings: list[Finding]) -> list[str]:
     unfinished = [each.id for each in story.tests if each.outcome == "unfinished"]
     notes = {
         "The archive is damaged or cut off, so only its first part was read.": story.is_cut_off,
-        f"{count(unlisted, 'more test')} ran than the report lists.": unlisted,
+        f"{story.outcomes.total():,} tests ran; the report lists and counts only {len(story.tests):,}.": unlisted,
         f"The log has no result for {', '.join(unfinished[:3])}, and doesn't say why.": unfinished and not findings,
         f"{count(story.roster.excused, 'resource message')} came from tests that passed.": story.roster.excused,
         "No test's name was found. pytest, unittest and go test print them with -v.": not story.tests,

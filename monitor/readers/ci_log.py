@@ -58,6 +58,9 @@ class CiLog(Reader):
     def is_in_a_passed_step(self, line: Line) -> bool:
         return (step := self.step_of(line)) < len(self._starts) and step not in self._failed_steps
 
+    def had_failed_before(self, line: Line) -> bool:
+        return any(step < self.step_of(line) for step in self._failed_steps)
+
     def read(self, line: str) -> bool:
         if self._echo and (line.startswith("##[") or not self.is_echoing):
             self._echo = None

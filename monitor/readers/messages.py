@@ -169,7 +169,8 @@ _ONLY_A_MENTION = re.compile(
             # Source code, a variable's value, a command that a shell echoes
             r"(?:>|E)? {1,80}(?:(?:raise|with|except|if|elif|assert|return|def|catch|throw|and|or|case)\b"
             r"|self\.|[#@']|\"(?!OOMKilled\": |reason\": )|//|[\w.]{1,80}(?: ?= ?\S|\((?!\))[^\"']{0,200}[\"']))",
-            r"\w{1,80} {1,40}= |[+$]{1,3} | {0,9}\d{1,9} \| | {2,10}[A-Z_]{1,80}: (?<!ERROR: )(?<!FATAL: )(?<!EXHAUSTED: )",
+            r"\w{1,80} {1,40}= |[+$]{1,3} | {0,9}\d{1,9} \| ",
+            r" {2,10}[A-Z_]{1,80}: (?<!ERROR: )(?<!FATAL: )(?<!EXHAUSTED: )",
             # A failed comparison
             r"E? {0,80}(?:Expected|Regex|Which is|Value of)\b|E {1,80}[-+?] ",
             r"E? {0,80}AssertionError: (?:assert |Regex |[\"'])",

@@ -5,6 +5,7 @@ from collections import deque
 from typing import ClassVar
 
 from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.report import Phase
 from civitals.monitor.readers import messages
 from civitals.monitor.readers.reader import Reader
 from civitals.monitor.readers.roster import Heard, Lane, Roster
@@ -17,13 +18,17 @@ _RUNS = re.compile(rf"{_ID}(?: <- \S{{1,500}})?(?: {_WORDS}{_TOOK}| |$)")
 _RESULT_ALONE = re.compile(rf"{_WORDS}{_TOOK}(?: \(.{{0,300}}\))? {{0,400}}(?:\[[ \d/%]{{1,15}}\])?$")
 _OF_A_WORKER = re.compile(rf"\[gw\d{{1,4}}\] (?:\[[ \d/%]{{1,15}}\] )?{_WORDS}{_TOOK} {_ID}(?: <- \S{{1,500}})?(?: |$)")
 _CRASHED = re.compile(rf"[Ww]orker '?gw\d{{1,4}}'? crashed while running ['\"]{_ID}['\"]$")
-_TOTALS = re.compile(r"\d{1,9}(?:/\d{1,9})? [a-z]{3,12}\b[\w ,()]{0,200} in [\d.]{1,12}s(?: \([\d:]{1,12}\))?$")  # -q
+_TOTALS = re.compile(  # under -q it has no frame of =
+    r"\d{1,9}(?:/\d{1,9})? (?:x?passed|x?failed|skipped|deselected|warnings?|errors?|tests? collected)\b"
+    r"[\w ,()]{0,200} in [\d.]{1,12}(?:s| seconds)(?: \([\w :,]{1,30}\))?$"
+)
 _FRAME = re.compile(r' {2}File "[^"]{1,500}", line \d{1,9},? in test\w{0,500}$')
 _SOURCE = re.compile(r"[ >](?! {0,80}\| )")  # the bar is an exception group's
 _IN_THE_SUMMARY = re.compile(rf"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?{_ID}(?: - (.*))?$")
 _SECTION = re.compile(r"={2,400} (.{1,300}?) ={2,400}$")
-_HEADING = re.compile(r"_{1,400} (?:ERROR at (setup|teardown) of |ERROR (collecting) )?(\S.{0,999}?) _{1,400}$")
+_HEADING = re.compile(r"_{1,400} (?:ERROR (at setup of|at teardown of|collecting) )?(\S.{0,999}?) _{1,400}$")
 _OUTCOMES: dict[str, Outcome] = {"PASSED": "passed", "XPASS": "passed", "SKIPPED": "skipped", "XFAIL": "skipped"}
+_PHASES: dict[str, Phase] = {"at setup of": "setup", "at teardown of": "teardown", "collecting": "collection"}
 LANE = Lane("pytest")
 
 
@@ -58,7 +63,7 @@ class PytestLog(Reader):
         self._is_in_a_traceback = False
         self._failed: set[int] = set()  # hashes, as ids can be long
         self._deaths: list[Heard] = []  # of workers, until xdist names their tests
-        self.phases: dict[str, str] = {}  # by heading
+        self.phases: dict[str, Phase] = {}  # by heading
         self.frames: deque[Line] = deque(maxlen=200)  # of test functions, in stacks that were dumped
 
     def read(self, line: str) -> bool:
@@ -92,10 +97,10 @@ class PytestLog(Reader):
     def _read_failure(self, line: str) -> bool:
         roster = self.roster
         if heading := _HEADING.match(line):
-            if heading[3].strip("_ "):
-                roster.recalled, self._is_in_a_traceback = (LANE, heading[3]), True
-                if (heading[1] or heading[2]) and len(self.phases) < 1000:
-                    self.phases[heading[3]] = heading[1] or "collection"
+            if heading[2].strip("_ "):
+                roster.recalled, self._is_in_a_traceback = (LANE, heading[2]), True
+                if heading[1] and len(self.phases) < 1000:
+                    self.phases[heading[2]] = _PHASES[heading[1]]
         elif line.startswith("-") and "- Captured " in line:
             self._is_in_a_traceback = False
         elif (crashed := _CRASHED.match(line)) and (message := messages.find(line)):  # its heading is only the file

@@ -12,7 +12,7 @@ _BEFORE_A_KEYWORD = 300
 _FAST_GROUP = 64  # the library uses SIMD for no more keywords than this
 # Jenkins hides notes behind "conceal", and Buildkite its times in an APC string.
 _ESCAPES = re.compile(rb"\x1b(?:\[8mha:[\w+/=]{0,2000}|\[[0-9;?]{0,40}[A-Za-z]|\(B|_bk;t=\d{1,20}\x07)")
-PREFIXES = re.compile(
+_PREFIXES = re.compile(
     r"\ufeff?(?:[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?(?=\d{4}-))?"  # `gh run view --log`: the job and the step
     r"(?:\[?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)\]? ?(?:[0-9a-f]{2}[OE][ +])?"
     r"|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT ?|\[\d\d:\d\d:\d\d\] |\d\d:\d\d:\d\d  ?)?"
@@ -55,7 +55,7 @@ class Matcher:
 
 def undecorated(raw: bytes, number: int = 0) -> Line:
     text = raw.decode(errors="replace")
-    prefixes = PREFIXES.match(text)
+    prefixes = _PREFIXES.match(text)
     assert prefixes
     return Line(number, prefixes[1] and prefixes[1] + (prefixes[2] or ""), text[prefixes.end() :])
 
