@@ -21,6 +21,7 @@ class _Form(NamedTuple):
     is_skipped: bytes
     begins: bytes = _NONE  # its group equals that of the result
     adds_nothing: bytes = _NONE
+    lead: bytes = b""  # what they all begin with
 
 
 _PYTEST, _WORKER = rb"[^\s:]{1,500}\.py::", rb"\[gw\d{1,4}\] \[[ \d/%]{1,15}\] "
@@ -35,10 +36,11 @@ _FORMS = (
     ),
     _Form(
         b'"Action":"',
-        _EVENT + rb'pass",%b,"Elapsed":0' % _OF_A_TEST,
-        _EVENT + rb'skip",%b,"Elapsed":0' % _OF_A_TEST,
-        _EVENT + rb'run",%b' % _OF_A_TEST,
-        _EVENT + rb'(\w+)","Package":"[^"\n]+","Test":"\w+(?:/|","Output":" *(?:=== RUN|--- PASS|--- SKIP))',
+        rb'pass",%b,"Elapsed":0' % _OF_A_TEST,
+        rb'skip",%b,"Elapsed":0' % _OF_A_TEST,
+        rb'run",%b' % _OF_A_TEST,
+        rb'(\w+)","Package":"[^"\n]+","Test":"\w+(?:/|","Output":" *(?:=== RUN|--- PASS|--- SKIP))',
+        lead=_EVENT,
     ),
     _Form(
         b"=== RUN",
@@ -99,7 +101,7 @@ def _without_passes(data: bytes) -> tuple[bytes, int, int]:
     head = undecorated(lines[0]).text
     prefix = ctest.PREFIX.match(head)
     width = max(0, len(lines[0]) - len(head[prefix.end() if prefix else 0 :].encode()))  # most logs keep one width
-    rows = re.findall(rb"(?m)^(?:.{%d}(?:%b))?.*\n" % (width, b"|".join(form[1:])), data)
+    rows = re.findall(rb"(?m)^(?:.{%d}%b(?:%b))?.*\n" % (width, form.lead, b"|".join(form[1:5])), data)
     begun: dict[bytes, int] = {}
     passed = skipped = 0
     is_of_one_line, is_first = form.begins == _NONE, True
