@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
@@ -16,6 +17,7 @@ _PREFIXES = re.compile(
     r"(?:\[?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)\]? ?(?:[0-9a-f]{2}[OE][ +])?"
     r"|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT ?|\[\d\d:\d\d:\d\d\] |\d\d:\d\d:\d\d  ?)?"
     r"(?:#\d{1,4} \d{1,6}\.\d{1,3} )?"  # docker build
+    r"(?:[\w.-]{1,60}[-_]\d{1,3} {1,40}\| )?"  # docker compose
 )
 
 
@@ -25,9 +27,25 @@ class Line(NamedTuple):
     text: str  # without that, and without colours
 
 
+def time_of(line: Line | None) -> datetime | None:
+    if line is None or line.stamp is None:
+        return None
+    whole, _, part = line.stamp.partition(".")
+    try:
+        return datetime.fromisoformat(f"{whole}.{part:0<6.6}").replace(tzinfo=timezone.utc)
+    except ValueError:
+        return None
+
+
+def seconds_between(first: Line | None, last: Line | None) -> float | None:
+    start, end = time_of(first), time_of(last)
+    return round(max(0.0, (end - start).total_seconds()), 3) if start and end else None
+
+
 class Matcher:
     def __init__(self, keywords: Sequence[str]) -> None:
         words = sorted({each.encode() for each in keywords})
+        words = [each for each in words if not any(other in each for other in words if other is not each)]
         groups = [words[start : start + _FAST_GROUP] for start in range(0, len(words), _FAST_GROUP)]
         self._groups = [BytesAhoCorasick(each, matchkind=MatchKind.LeftmostLongest) for each in groups]
 
