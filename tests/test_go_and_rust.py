@@ -1,11 +1,12 @@
 """The real go test, cargo test and cargo-nextest. Each one's output also has to explain itself as a log."""
 
+import json
 import subprocess
 
 import pytest
 
 from rigs import MIB, program
-from rigs.native import ENV, built, nextest
+from rigs.native import ENV, built, nextest, read
 
 STORE = "example.org/shop/store."
 
@@ -94,3 +95,65 @@ def test_nextest_gives_each_test_a_process(run):
         assert (outcomes(report)["outcome_fails"], len(report["tests"])) == ("failed", 6)
     assert live.tests["memory_big"]["peak_memory_bytes"] == pytest.approx(120 * MIB, abs=5 * MIB)
     assert live.tests["both_waits"]["peak_memory_bytes"] < 5 * MIB
+
+
+def go_events(*events):
+    """Each an action, or else a line of output, and its test."""
+    actions = ("run", "pass", "fail")
+    lines = (
+        {"Action": what if what in actions else "output", "Package": "p", "Test": test, "Output": what}
+        for what, test in events
+    )
+    return "".join(json.dumps(each, separators=(",", ":")) + "\n" for each in lines)
+
+
+OUTPUTS = {
+    "a signal that a Go test prints is its child's": (
+        "=== RUN   TestA\nsignal: killed\n--- FAIL: TestA (0.10s)\n=== RUN   TestB\n--- PASS: TestB (0.10s)\n",
+        [("TestA", "failed"), ("TestB", "passed")],
+    ),
+    "also under -json": (
+        go_events(
+            ("run", "TestA"), ("signal: killed", "TestA"), ("--- FAIL: TestA (0.1s)", "TestA"), ("fail", "TestA")
+        ),
+        [("p.TestA", "failed")],
+    ),
+    "a result that Go held back until the kill": (
+        go_events(("run", "TestA"), ("run", "TestB"), ("signal: killed", ""), ("pass", "TestA"), ("fail", "")),
+        [("p.TestA", "passed"), ("p.TestB", "unfinished", -9)],
+    ),
+    "a Go result in the middle of a line": (
+        go_events(("run", "TestA"), ("words--- PASS: TestA (0.10s)", "TestA"), ("fail", "")),
+        [("p.TestA", "passed")],
+    ),
+    "a benchmark has no end": (go_events(("run", "BenchmarkA"), ("fail", "")), []),
+    "nothing died in a package that passed": ("=== RUN   TestA\nok  \tp\t0.1s\n", []),
+    "cargo's results after output with no newline": (
+        "running 2 tests\nwordstest a ... ok\ntest b ... \nwordsFAILED\ntest result: FAILED.\n",
+        [("a", "passed"), ("b", "failed")],
+    ),
+    "a docstring is no Rust test": ("test that it works ... ok\n", []),
+    "nextest with --no-capture": (
+        """
+            Starting 1 test across 1 binary
+               START [         ] shop a
+        running 1 test
+        test a ... ok
+        test result: ok. 1 passed
+                PASS [   0.307s] shop a
+        """,
+        [("a", "passed")],
+    ),
+}
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_awkward_output(name, live):
+    output, wanted = OUTPUTS[name]
+    assert read(output, live) == (wanted, [])
+
+
+def test_a_result_that_nextest_hides_is_no_death(run):
+    live = run("rust", *map(str, nextest()), "-j3", "--status-level", "fail", "memory", "outcome")[0]
+    assert (live.verdicts, outcomes(live)) == ([], {"outcome_fails": "failed"})

@@ -1,11 +1,12 @@
 """The real googletest, alone and under the real ctest."""
 
 import signal
+import sys
 
 import pytest
 
 from rigs import MIB, program
-from rigs.native import built
+from rigs.native import built, read
 
 
 @pytest.fixture
@@ -104,3 +105,59 @@ def test_each_of_ctests_parallel_tests_is_tied_to_its_own_process(civitals, flag
     log = civitals.folder / "log"
     log.write_bytes(result.out)
     assert [(kind, victim) for kind, _, victim in civitals.json("explain", log).verdicts] == by_case
+
+
+def test_every_round_is_listed_and_a_death_tests_child_is_not_taken_for_the_program(civitals, suite):
+    report = civitals.finish(suite("ForkDeathTest.*:Memory.Spike", "{} --gtest_repeat=2")).report
+    assert [each["id"] for each in report["tests"]] == ["ForkDeathTest.Dies", "Memory.Spike"] * 2
+    assert [each["peak_memory_bytes"] for each in report["tests"][1::2]] == pytest.approx([120 * MIB] * 2, abs=5 * MIB)
+    assert report.verdicts == []
+
+
+def test_a_program_that_only_passes_the_output_on_is_not_measured(civitals):
+    code = "BEGIN { $| = 1 } print '[ RUN' . '      ] A.b', $/; select undef, undef, undef, 0.6;"
+    (test,) = civitals.run(program("perl"), "-e", code + "print '[       OK ] A.b (600 ms)', $/").report["tests"]
+    assert (test["id"], test["outcome"], test["peak_memory_bytes"]) == ("A.b", "passed", None)
+
+
+def test_ctest_tells_how_a_session_with_a_probe_ended(civitals):
+    civitals.write(
+        "test_it.py",
+        """
+        import os, time, unittest
+        class Case(unittest.TestCase):
+            def test_killed(self): time.sleep(1); os.kill(os.getpid(), 9)
+            def test_hangs(self): time.sleep(600)
+        """,
+    )
+    civitals.write(
+        "CTestTestfile.cmake",
+        f"""
+        add_test(killed {sys.executable} -m unittest -k killed)
+        add_test(hangs {sys.executable} -m unittest -k hangs)
+        add_test(naps sleep 0.7)
+        add_test(quick true)
+        set_tests_properties(hangs PROPERTIES TIMEOUT 2.5)
+        set_tests_properties(quick PROPERTIES DEPENDS naps)
+        """,
+    )
+    report = civitals.run(program("ctest"), "-j3").report
+    assert sorted((kind, victim) for kind, _, victim in report.verdicts) == [
+        ("killed", "test_it.Case.test_killed"),
+        ("timeout", "test_it.Case.test_hangs"),
+    ]
+    assert outcomes(report)["quick"] == "passed"
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("pattern", ["aborted]  0.31 sec", "Passed]  0.31 sec", "Passed\n]  0.31 sec"])
+def test_the_pattern_that_a_ctest_test_failed_is_not_its_verdict(pattern, live):
+    output = f"    Start 1: a\n1/1 Test #1: a ....***Failed  Required regular expression not found. Regex=[{pattern}\n"
+    assert read(output, live) == ([("a", "failed")], [])
+
+
+def test_absltests_cases_are_left_to_the_probe():
+    case = "[ RUN      ] A.b\n[       OK ] A.b\n"
+    output = f"Running tests under Python 3.11.7: /usr/bin/python3\n{case}"
+    assert read(output)[0] == []
+    assert read(f"{output}[==========] Running 1 test from 1 test suite.\n{case}")[0] == [("A.b", "passed")]

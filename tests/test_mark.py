@@ -57,3 +57,24 @@ def test_a_test_that_is_left_open_in_a_script_that_passes_is_no_finding(civitals
 def test_outside_a_job_it_does_nothing(civitals, env):
     result = civitals.cli("mark", "start", "x", env=env)
     assert (result.code, result.out, result.err) == (0, b"", "")
+
+
+def test_another_process_may_end_a_test_and_marking_is_not_the_tests_work(civitals):
+    script = """
+    mark start a; (mark end a; true)
+    (mark start b; true); timeout 60 {0} mark end b --status 1
+    mark start c; exec {0} mark end c
+    """
+    tests = civitals.finish(start(civitals, script.format(COMMAND))).report["tests"]
+    assert [(each["id"], each["outcome"]) for each in tests] == [("a", "passed"), ("b", "failed"), ("c", "passed")]
+    assert tests[2]["retained_memory_bytes"] is None
+
+
+def test_a_session_inside_a_test_counts_towards_its_peak(civitals):
+    code = (
+        "import time, unittest\nclass A(unittest.TestCase):\n def test(_): held = b'x' * (100 << 20); time.sleep(0.6)"
+    )
+    script = f"mark start all; {sys.executable} -m unittest; mark end all"
+    civitals.write("test_it.py", code)
+    tests = civitals.finish(start(civitals, script)).report.tests
+    assert tests["all"]["peak_memory_bytes"] == pytest.approx(tests["test_it.A.test"]["peak_memory_bytes"], rel=0.1)

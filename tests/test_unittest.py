@@ -192,3 +192,29 @@ def test_under_pytest_each_test_is_recorded_once(civitals):
     report = civitals.run(sys.executable, "-m", "pytest", civitals.write("test_it.py", OUTCOMES)).report
     assert len(report["tests"]) == 14
     assert all("::" in each["id"] for each in report["tests"])
+
+
+def test_classes_that_run_their_tests_in_their_own_way_and_a_result_with_no_lists(civitals):
+    code = """
+        import unittest
+        class Retries(unittest.TestCase):
+            tries = []
+            def run(self, result):
+                super().run(unittest.TestResult())
+                super().run(result)
+            def test(self):
+                self.tries.append(0)
+                self.assertEqual(len(self.tries), 2)
+        class Skips(unittest.TestCase):
+            def run(self, result): result.addSkip(self, "")
+            def test(self): pass
+        result = unittest.TestResult()
+        result.errors = result.failures = object()  # as in a worker of Django's
+        unittest.defaultTestLoader.loadTestsFromName("__main__").run(result)
+    """
+    report = civitals.run(sys.executable, civitals.write("it.py", code)).report
+    assert [(each["id"], each["outcome"]) for each in report["tests"]] == [
+        ("it.Retries.test", "failed"),
+        ("it.Retries.test", "passed"),
+        ("it.Skips.test", "skipped"),
+    ]

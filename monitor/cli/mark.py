@@ -20,6 +20,7 @@ from civitals.monitor.sources.process import read_stat
 
 _MOST_AT_ONCE = 16  # so that the last mark, which is all the state there is, fits in the tail
 _TAIL_BYTES = 128 << 10
+_FILE_NAME = re.compile(r"(\d+)-([0-9a-f]{16})\.marks")
 
 
 def mark(arguments: argparse.Namespace) -> int:
@@ -41,12 +42,30 @@ def _caller() -> Member:
     return Member(pid, stat.start_tick, stat.parent, stat.name)
 
 
+def _path_of(folder: Path, caller: Member) -> Path:
+    return folder / f"{caller.pid}-{caller.start_tick:016x}.marks"
+
+
+def _starter(folder: Path, name: str, caller: Member) -> Member:
+    """A subshell, a wrapper such as `timeout`, or another line of a recipe may end what one process started."""
+    lineage = from_outside.header_of(caller.pid, "mark", 0).lineage
+    named = filter(None, map(_FILE_NAME.fullmatch, os.listdir(folder)))
+    others = [(int(each[1]), int(each[2], 16)) for each in named]
+    for pid, tick in [*lineage, *sorted(others, key=lambda each: -each[1])]:
+        candidate = Member(pid, tick, 0, "")
+        with contextlib.suppress(OSError, ValueError), _open(_path_of(folder, candidate), 0) as file:
+            if name in (_running(file) or ()):
+                return candidate
+    return caller
+
+
+def _open(path: Path, flags: int) -> BinaryIO:
+    return open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o644), "r+b")
+
+
 def _mark(folder: Path, is_start: bool, name: str, status: int) -> None:
-    caller = _caller()
-    path = folder / f"{caller.pid}-{caller.start_tick:016x}.marks"
-    with open(
-        os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644), "r+b"
-    ) as file:
+    caller = _caller() if is_start else _starter(folder, name, _caller())
+    with _open(_path_of(folder, caller), os.O_CREAT) as file:
         if os.fstat(file.fileno()).st_uid != os.geteuid():
             return
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -60,7 +79,11 @@ def _mark(folder: Path, is_start: bool, name: str, status: int) -> None:
             signal = 128 - status if 128 < status <= 192 else None
             found.append(marks.Concluded(t, name, "failed" if status else "passed", status=signal))
         now = [*others, name][-_MOST_AT_ONCE:] if is_start else others
-        found.append(marks.Running(t, from_outside.reading_of(caller), now))
+        reading = None if caller.pid == os.getpid() else from_outside.reading_of(caller)  # a shell execs its last line
+        if reading and is_start:  # the caller is about to reap this process, whose work is not the test's
+            reaped = reading.reaped_cpu_microseconds + int(time.process_time() * 1e6)
+            reading = msgspec.structs.replace(reading, reaped_cpu_microseconds=reaped)
+        found.append(marks.Running(t, reading, now))
         file.write(msgspec.json.Encoder().encode_lines(found))
 
 

@@ -63,7 +63,8 @@ def _death_of(step: Step, worker: Worker) -> Death | None:
     t = process.gone_at if process else step.ended.t if step.ended and step.status is not None else None
     if t is None:
         return None
-    status = worker.told_status or (process.status if process else None)
+    as_runner_sees_it = worker.parent if worker.parent and worker.parent.is_superseded else worker
+    status = as_runner_sees_it.stretches.told_status or (process.status if process else None)
     if status is None and worker.parent is None and not worker.exit and step.ended and step.ended.t - t < 2:
         # A shell passes a signal on as 128 + N; make doesn't, but it or Python may have printed it.
         status = _signal_status(step.status)

@@ -1,5 +1,7 @@
 """Weighs what tests printed against what was measured, and says where tests can't be told apart."""
 
+from msgspec.structs import replace
+
 from civitals.monitor.diagnosis.alloc_failure import explain_refusal
 from civitals.monitor.diagnosis.gpu_oom import explain_gpu_oom
 from civitals.monitor.diagnosis.message_findings import finding_of
@@ -21,13 +23,11 @@ _BEFORE_THE_KILL = 0.15  # a runner says that it timed out only once the test is
 def with_printed(job: Job, step: Step, measured: list[Finding], earlier: list[Finding]) -> list[Finding]:
     """A message says why a process died. It adds nothing to an OOM kill, or to a death that it merely repeats."""
     findings, accounted = list(measured), 0
-    for worker in (each for each in job.workers if each.step == step.started.step and each.printed):
-        if worker.is_superseded:
-            continue
-        for mark in (each for each in worker.printed if each.ids):
+    for teller in (each for each in job.workers if each.step == step.started.step and each.printed):
+        for worker, mark in _messages_of(job, teller):
             names = {*mark.ids, one_of(mark.ids)}
             same = [each for each in (*earlier, *findings) if each.victim in names or each.suspects == mark.ids]
-            if same and (mark.kind in _DEATHS or any(each.kind not in _DEATHS for each in same)):
+            if same and not _says_more(mark, same):
                 continue
             stretch = _stretch_of(worker, mark) if (accounted := accounted + 1) <= _MAX_ACCOUNTED else None
             finding = (stretch and _with_samples(job, step, worker, mark, stretch)) or _without_samples(job, mark)
@@ -39,7 +39,25 @@ def with_printed(job: Job, step: Step, measured: list[Finding], earlier: list[Fi
     return findings
 
 
+def _says_more(mark: Printed, same: list[Finding]) -> bool:
+    if any(each.kind not in _DEATHS for each in same):
+        return False
+    return mark.kind not in _DEATHS or (mark.cause == "signal" and all(each.cause == "unknown" for each in same))
+
+
+def _messages_of(job: Job, worker: Worker) -> list[tuple[Worker, Printed]]:
+    """Where ctest's test is a session with a probe, only its time limit is news, and it hit that session's test."""
+    said = [each for each in worker.printed if each.ids]
+    limits = [each for each in said if each.kind == "timeout"]
+    inner = [(each, each.attempt) for each in job.workers if each.parent is worker and each.attempt] if limits else []
+    if len(inner) == 1:
+        return [(inner[0][0], replace(limits[0], ids=[inner[0][1].name]))]
+    return [(worker, each) for each in (limits if worker.is_superseded else said)]
+
+
 def _stretch_of(worker: Worker, mark: Printed) -> Attempt | None:
+    if worker.is_superseded:
+        return None
     recent = reversed(worker.attempts_before(mark.t + 1e-6)[-50:])
     return next((each for each in recent if set(each.sharers or [each.name]) == set(mark.ids)), None)
 
@@ -48,7 +66,8 @@ def _with_samples(job: Job, step: Step, worker: Worker, mark: Printed, stretch: 
     gone_at = worker.process and worker.process.gone_at
     t = max(stretch.start + 1e-7, min(mark.at, stretch.end or mark.at, gone_at or mark.at) - 1e-7)
     if mark.kind == "timeout":
-        pace = Pace(worker, Activity(stretch, "call", stretch.start), max(stretch.start, t - _BEFORE_THE_KILL), True)
+        activity = Activity(stretch, *stretch.phase_at(t))
+        pace = Pace(worker, activity, max(activity.since, t - _BEFORE_THE_KILL), True)
         return explain_stall(job, step, Stop("timeout", t, f"{mark.what}."), pace)
     if mark.gpu_error and not mark.gpu_error.fault and job.gpus.members:
         return explain_gpu_oom(job, worker, mark.gpu_error, t)

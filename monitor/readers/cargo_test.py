@@ -8,6 +8,7 @@ from civitals.monitor.readers.reader import Family, Member, Reader
 from civitals.monitor.readers.roster import Lane, Roster
 
 _TEST = re.compile(r"test (\S.{0,999}?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ok|FAILED|ignored|bench:)?")
+_AFTER_OUTPUT = re.compile(r"test ([\w:]{1,999})(?: - should panic)? \.\.\. (ok|FAILED)$")  # with no newline
 _SLOW = re.compile(r"test (\S{1,999}) has been running for over")
 _PLAN = re.compile(r"running (\d{1,9}) tests?$")
 _SHOWN = re.compile(r"---- (.{1,999}) std(?:out|err) ----$")
@@ -26,26 +27,27 @@ class CargoTest(Reader):
         super().__init__(roster)
         self._alone: str | None = None  # on one thread, a test's name is printed as it starts
         self._program: Member | None = None
+        self._family: Family | None = None
         self._threads: set[str] = set()
         self._missing: set[str] = set()  # at the last look
         self._ended: set[str] = set()
 
     def read(self, line: str) -> bool:
         roster = self.roster
-        if test := _TEST.match(line):
+        if test := self._test_in(line):
             if test[2]:
                 self._end(test[1], _OUTCOMES[test[2]])
-            else:
-                self.read_unfinished(line)
-            return bool(test[2])
-        if line == "FAILED" and self._alone:  # --nocapture
+                return True
+            self.read_unfinished(line)
+        if self._alone and line.endswith("FAILED") and not line.endswith(" FAILED"):  # --nocapture
             self._end(self._alone, "failed")
         elif slow := _SLOW.match(line):
             roster.began(_LANE, slow[1])
         elif plan := _PLAN.match(line):
-            self._close(None)
-            roster.planned += int(plan[1])
-            self.is_watching = True
+            if not (self._program and self._family and self._family.arguments(self._program)):  # or a test said it
+                self._close(None)
+                roster.planned += int(plan[1])
+                self.is_watching = True
         elif line.startswith("test result: "):
             if self._alone:
                 self._end(self._alone, "passed")
@@ -62,14 +64,20 @@ class CargoTest(Reader):
             return False
         return True
 
+    def _test_in(self, line: str) -> re.Match[str] | None:
+        test = _TEST.match(line)
+        if self.is_watching:
+            return test or _AFTER_OUTPUT.search(line[-1100:])
+        # With no plan before it, it may be anyone's sentence, such as the docstring of a Python test.
+        return test if test and (" " not in test[1] or test[1].endswith(")")) else None
+
     def read_unfinished(self, line: str) -> None:
-        if (test := _TEST.match(line)) and test[1] != self._alone and not test[2]:
-            if any(not stands_for(each, test[1]) for each in self._threads):
-                return  # others are running, so this is half of a result
+        if (test := self._test_in(line)) and test[1] != self._alone and not test[2]:
+            if self._threads - {test[1]}:
+                return  # others may be running, so this is half of a result
             if self._alone:  # its "ok" came on a line of its own
                 self._end(self._alone, "passed")
             self._alone = test[1]
-            self._forget_threads(self._threads - {test[1]})
             self.roster.began(_LANE, test[1])
 
     def _end(self, test: str, outcome: Outcome) -> None:
@@ -94,6 +102,7 @@ class CargoTest(Reader):
         self._threads = self._threads - names
 
     def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:
+        self._family = family
         if self._program is None:
             programs = [each for each in family.members() if "/deps/" in "".join(family.arguments(each)[:1])]
             self._program = programs[0] if len(programs) == 1 else None

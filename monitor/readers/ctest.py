@@ -10,7 +10,11 @@ from civitals.monitor.readers.roster import Lane, Roster
 
 PREFIX = re.compile(r"(\d{1,6}): ")  # of each line of a test's output, under -V
 _START = re.compile(r" {1,12}Start {1,7}(\d{1,6}): (.{1,999}?)(?: \(run \d+/\d+\))?$")
-_RESULT = re.compile(r" {0,12}(?:(\d{1,6})/(\d{1,6}) )? {0,7}Test {1,7}#(\d{1,6}): (.{1,1200}) (\d{1,9}\.\d\d) sec$")
+# A regular expression that a test failed is quoted last, and may put the time on a later line.
+_RESULT = re.compile(
+    r" {0,12}(?:(\d{1,6})/(\d{1,6}) )? {0,7}Test {1,7}#(\d{1,6}): (.{1,1200}?)"
+    r"(?: (\d{1,9}\.\d\d) sec$| Regex=\[(?:.{0,999} (\d{1,9}\.\d\d) sec$)?)"
+)
 _SUMMARY = re.compile(r"\d{1,3}% tests passed")
 _SIGNALS = {
     "killed": Signal.SIGKILL,
@@ -31,7 +35,7 @@ class CTest(Reader):
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self._last_seen: dict[Lane, Member] = {}
-        self._held: tuple[Lane, str, str, float] | None = None
+        self._held: tuple[Lane, str, str, float | None] | None = None
 
     def read(self, line: str) -> bool:
         start, result = _START.match(line), _RESULT.match(line)
@@ -46,7 +50,8 @@ class CTest(Reader):
             name = self.roster.outer_of(lane) or name
             self.roster.planned += int(result[2]) if result[1] == "1" else 0
             self.roster.began(lane, name, is_outer=True)
-            self._held = lane, name, verdict, float(result[5])
+            seconds = result[5] or result[6]
+            self._held = lane, name, verdict, float(seconds) if seconds else None
             if self.roster.live or verdict.rstrip().endswith("Passed"):
                 self._conclude(*self._held)
             else:  # --output-on-failure prints the test's output next, which may name the case that it was in
@@ -58,7 +63,7 @@ class CTest(Reader):
             self._conclude(*self._held)
         self.roster.recalled = self.roster.showing = None
 
-    def _conclude(self, lane: Lane, name: str, verdict: str, seconds: float) -> None:
+    def _conclude(self, lane: Lane, name: str, verdict: str, seconds: float | None) -> None:
         roster, self._held = self.roster, None
         status = next((-number for word, number in _SIGNALS.items() if word in verdict), None)
         outcome: Outcome = "passed" if "Passed" in verdict else "unfinished" if status else "failed"

@@ -52,9 +52,10 @@ class GoTest(Reader):
             return self._read_event(line)
         lane = Lane(self.RUNNER)
         if action := _ACTION.search(line[-1100:]):
+            self._statuses.pop(lane, None)  # it lives, so the signal was some child's
             self._apply(lane, (action[1] or action[2]).lower(), action[3], float(action[4]) if action[4] else None)
         elif _PACKAGE_ENDED.match(line):
-            self._close(lane)
+            self._close(lane, line.startswith("ok"))
         return bool(action) or self._note_ending(lane, line) or line.lstrip().startswith(("=== ", "--- "))
 
     def _read_event(self, line: str) -> bool:
@@ -65,12 +66,19 @@ class GoTest(Reader):
         lane = Lane(self.RUNNER, event.package)
         if event.action == "output":
             words = event.output.rstrip()
-            if not self._note_ending(lane, words) and (message := messages.find(words)):
+            if action := _ACTION.search(words[-1100:]):
+                self._statuses.pop(lane, None)
+                test = f"{event.package}.{action[3]}".lstrip(".")
+                # Up to Go 1.19, there is no event for a result that doesn't begin its line.
+                if action[2] and words[: -len(action[0])].strip(" \x16") and test in self.roster.running_in(lane):
+                    self._apply(lane, action[2].lower(), test, float(action[4]) if action[4] else None)
+            elif not self._note_ending(lane, words) and (message := messages.find(words)):
                 self.roster.scope = lane
                 self.roster.hear(message)
         elif not event.test and event.action in _OUTCOMES:
-            self._close(lane)
-        elif event.test and "/" not in event.test:
+            self._close(lane, event.action != "fail")
+        # A benchmark that passes has no event at its end.
+        elif event.test and "/" not in event.test and not (event.action == "run" and event.test.startswith("Bench")):
             elapsed = event.elapsed if event.elapsed is not None and 0 <= event.elapsed < 1e9 else None
             self._apply(lane, event.action, f"{event.package}.{event.test}".lstrip("."), elapsed)
         return True
@@ -87,8 +95,11 @@ class GoTest(Reader):
                 roster.set_aside(lane, test)
         return bool(found)
 
-    def _close(self, lane: Lane) -> None:
+    def _close(self, lane: Lane, has_passed: bool) -> None:
         status = self._statuses.pop(lane, None)
+        if has_passed:
+            self.roster.drop(lane)
+            return
         if status is None and (running := self.roster.running_in(lane)):  # Go 1.19 doesn't say how, under -v
             self.roster.blame(_ENDED_EARLY, lane, running)
         self.roster.close(lane, status)
@@ -99,7 +110,8 @@ class GoTest(Reader):
         elif action == "pause":
             self.roster.set_aside(lane, test)
         elif action in _OUTCOMES:
-            status = self._statuses.get(lane)  # some versions fail the tests that a signal cut short
+            # Some versions fail the tests that a signal cut short.
+            status = self._statuses.get(lane) if action == "fail" else None
             self.roster.ended(lane, test, "unfinished" if status else _OUTCOMES[action], seconds, status)
 
     def look(self, family: Family, untied: list[Lane]) -> dict[Lane, Member]:

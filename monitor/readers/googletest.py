@@ -11,26 +11,33 @@ _CASE = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED )\] ([^\s,.]{
 _TOOK = re.compile(r" \((\d{1,12}) ms\)$")
 _BANNER = re.compile(r"\[==========\] (?:Running (\d{1,9}) tests? from|\d{1,9} tests? from)")
 _OUTCOMES: dict[str, Outcome] = {"       OK ": "passed", "  FAILED  ": "failed", "  SKIPPED ": "skipped"}
-_PLUMBING = re.compile(r"(ba|da|z|k)?sh|cat|tee|ts|sleep|timeout|time|tail|g?make|ninja|Xvfb|python[\d.]*|civitals")
+_ABSLTEST = "Running tests under Python "
 _OWN_LANE = Lane("googletest")
 
 
 class GoogleTest(Reader):
     RUNNER = "googletest"
-    KEYWORDS = ("[ RUN      ]", "[       OK ]", "[  FAILED  ]", "[  SKIPPED ]", "[==========]")
+    KEYWORDS = ("[ RUN      ]", "[       OK ]", "[  FAILED  ]", "[  SKIPPED ]", "[==========]", _ABSLTEST)
 
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self._programs = 0  # that have begun and not ended, outside ctest
         self._tied: Member | None = None
         self._in_doubt = False
+        self._probed: set[Lane] = set()  # absltest prints the same lines, of tests that the probe names
+        self._of_the_last_program: list[str] = []  # open when another began
 
     def read(self, line: str) -> bool:
         roster = self.roster
         lane = roster.scope or _OWN_LANE
+        if line.startswith(_ABSLTEST) and roster.live and len(self._probed) < 10_000:
+            self._probed.add(lane)
+        elif _BANNER.search(line):
+            self._probed.discard(lane)
         if case := _CASE.search(line):
             name = case[2]
-            if name == roster.outer_of(lane):  # gtest_discover_tests: ctest has a test for each case
+            # With gtest_discover_tests, ctest has a test for each case.
+            if name == roster.outer_of(lane) or lane in self._probed:
                 return True
             if case[1] not in _OUTCOMES:
                 self._end_earlier_program(lane)
@@ -43,6 +50,7 @@ class GoogleTest(Reader):
         if (banner := _BANNER.search(line)) and not roster.scope:
             self._programs = max(0, self._programs + (1 if banner[1] else -1))
             self._in_doubt = self.is_watching = self._programs > 1 or (self._in_doubt and self._programs > 0)
+            self._of_the_last_program = roster.running_in(lane)
             roster.planned += int(banner[1] or 0)
             if not self._programs:
                 self._tied = None
@@ -60,21 +68,15 @@ class GoogleTest(Reader):
         members = family.members()
         if self._in_doubt and self._tied:
             # Either the first program has died, or two are writing to one stream and can't be told apart.
-            has_died, self._tied = self._tied not in members, None
+            has_died, self._tied = not family.arguments(self._tied), None
             self._programs -= has_died
             self._in_doubt = not has_died
-            self.roster.untie(_OWN_LANE, has_died)
+            self.roster.untie(_OWN_LANE, self._of_the_last_program if has_died else [])
         self.is_watching = False
-        programs = [each for each in members if not _PLUMBING.fullmatch(each.name)]
-        programs = [each for each in programs if all(other.parent != each.pid for other in programs)]
-        if programs[1:]:  # beside a server, say
-            programs = [each for each in programs if _is_likely(each, family)]
+        # Not `docker` or `ssh`, which only pass its output on, nor the child of a death test.
+        programs = [each for each in members if family.is_built_with(each, b"[ RUN      ]")]
+        programs = [each for each in programs if all(other.pid != each.parent for other in programs)]
         if len(programs) != 1 or self._in_doubt or not untied:
             return {}
         self._tied = programs[0]
         return {_OWN_LANE: programs[0]}
-
-
-def _is_likely(member: Member, family: Family) -> bool:
-    program, *flags = family.arguments(member) or [""]
-    return "test" in program.rpartition("/")[2].lower() or any(each.startswith("--gtest_") for each in flags)

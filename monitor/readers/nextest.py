@@ -1,6 +1,7 @@
 """cargo-nextest, which starts a process for each test and prints only its result."""
 
 import re
+import time
 
 from civitals.monitor.model.marks import Outcome
 from civitals.monitor.model.signals import Signal
@@ -16,6 +17,7 @@ _PLAN = re.compile(r" {0,12}Starting (\d{1,9}) tests? across ")
 _SUMMARY = re.compile(r" {0,12}Summary \[")
 _PASSED = ("PASS", "LEAK", "FLAKY")
 _STILL_RUNNING = ("START", "SLOW", "TERMINATING", "TRMNTG")
+_SECONDS_FOR_A_RESULT = 0.5  # once its process has ended. With --status-level, none may come
 
 
 class Nextest(Reader):
@@ -27,6 +29,7 @@ class Nextest(Reader):
         super().__init__(roster)
         self._is_summing_up = False
         self._seen: set[Member] = set()
+        self._last_seen: dict[Lane, tuple[Member, float]] = {}
 
     def read(self, line: str) -> bool:
         roster = self.roster
@@ -35,6 +38,8 @@ class Nextest(Reader):
             self.is_watching, self._is_summing_up = True, False
         elif _SUMMARY.match(line):
             self.is_watching, self._is_summing_up, roster.recalled = False, True, None
+            for lane in [each for each in roster.lanes if each.runner == self.RUNNER]:
+                roster.drop(lane)
         elif status := _STATUS.match(line):
             if not self._is_summing_up:  # which lists the failures again
                 self._apply(status[1], float(status[2]) if status[2] else None, status[3])
@@ -63,11 +68,28 @@ class Nextest(Reader):
         members, found = family.members(), {}
         drivers = {each.pid for each in members if each.name == "cargo-nextest"}
         self._seen &= set(members)
+        if drivers:
+            self._drop_those_with_no_result({each.pid for each in members})
         for member in (each for each in members if each.parent in drivers and each not in self._seen):
             arguments = family.arguments(member)
             if "--exact" in arguments[:-1] and member.pid not in drivers:
                 lane = Lane(self.RUNNER, arguments[arguments.index("--exact") + 1])
-                self._seen.add(member)
-                self.roster.began(lane, lane.key)
-                found[lane] = member
+                if lane not in self._last_seen:
+                    self._seen.add(member)
+                    self.roster.began(lane, lane.key)
+                    found[lane], self._last_seen[lane] = member, (member, time.monotonic())
+                elif family.arguments(self._last_seen[lane][0]):  # two programs have a test of that name
+                    self._seen.add(member)
+                    found.pop(lane, None)
+                    self.roster.drop(lane)
         return found
+
+    def _drop_those_with_no_result(self, pids: set[int]) -> None:
+        now = time.monotonic()
+        for lane, (member, seen_at) in list(self._last_seen.items()):
+            if member.pid in pids:
+                self._last_seen[lane] = member, now
+            elif lane not in self.roster.lanes:
+                del self._last_seen[lane]
+            elif now - seen_at > _SECONDS_FOR_A_RESULT:
+                self.roster.drop(lane)

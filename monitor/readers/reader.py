@@ -22,6 +22,9 @@ class Family(Protocol):
 
     def thread_names(self, member: Member) -> set[str]: ...
 
+    def is_built_with(self, member: Member, text: bytes) -> bool:
+        """Whether its program, or a library for tests that it has loaded, holds that text."""
+
 
 class Reader:
     RUNNER: ClassVar[str]

@@ -109,12 +109,17 @@ class Roster:
         self._has_cases.discard(lane)
         self.events.append(Closed(lane))
 
-    def untie(self, lane: Lane, has_died: bool) -> None:
-        """From here on the lane is another process's, or nobody knows whose. Its newest test is not the old one's."""
-        tests = self.lanes.get(lane, {})
-        for test in list(tests)[:-1] if has_died else ():
+    def untie(self, lane: Lane, cut_short: list[str]) -> None:
+        """From here on the lane is another process's, or nobody knows whose."""
+        for test in [each for each in self.lanes.get(lane, ()) if each in cut_short]:
             self.ended(lane, test, "unfinished")
         self.events.append(Closed(lane))
+
+    def drop(self, lane: Lane) -> None:
+        """Its process has ended, and no test is known to have ended with it."""
+        for test in list(self.lanes.get(lane, ())):
+            self.set_aside(lane, test)
+        self.close(lane)
 
     def close_all(self) -> None:
         self.recalled = self.scope = self.showing = None

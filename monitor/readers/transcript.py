@@ -34,7 +34,7 @@ class Transcript:
 
     def pause(self) -> None:
         for scanner in self._scanners.values():
-            if not self.roster.recalled:
+            if not (self.roster.recalled or self.readers[Nextest.RUNNER].is_watching):
                 self.readers[CargoTest.RUNNER].read_unfinished(scanner.unfinished_line)
 
     def skip(self) -> None:
@@ -78,4 +78,6 @@ class Transcript:
             return [self.readers[self.roster.recalled[0].runner]]
         if self.roster.scope:
             return [self.readers[each.RUNNER] for each in (GoogleTest, ctest.CTest)[: 2 - is_prefixed]]
+        if self.readers[Nextest.RUNNER].is_watching:  # under --no-capture, each test's process prints as cargo's does
+            return [each for each in self._of_tests if not isinstance(each, CargoTest)]
         return self._of_tests

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from civitals.monitor.readers.reader import Member
 from civitals.monitor.sources.process import read_stat
 
 _STRANGERS_SECONDS = 5.0  # a pid may have been used again by then
+_TEST_CODE = re.compile(rb" r-xp \S+ \S+ \d+ +(/.*/[^/\n]*[Tt]est[^/\n]*)$", re.MULTILINE)
+_PIECE_BYTES, _MAX_PIECES = 1 << 20, 1024
 _BUFFERING = ("grep", "egrep", "sed", "awk", "gawk", "mawk", "tr", "cut", "sort", "perl", "jq", "head", "tail")
 
 
@@ -59,11 +62,33 @@ class Offspring:
                 names.add(task.read_bytes().decode(errors="replace").removesuffix("\n"))
         return names
 
+    def is_built_with(self, member: Member, text: bytes) -> bool:
+        folder = b"/proc/%d" % member.pid
+        with contextlib.suppress(OSError):
+            if _holds(folder + b"/exe", text):
+                return True
+            libraries = set(_TEST_CODE.findall(Path(os.fsdecode(folder), "maps").read_bytes()))
+            return any(_holds(folder + b"/root" + each, text) for each in libraries)
+        return False
+
     def is_filtered(self) -> bool:
         """Such a program holds output back, so that the last name seen may be long out of date."""
         pipes = {_link(each.pid, 1) for each in self.members()}
         filters = (each for each in self.members() if each.name in _BUFFERING)
         return any((stdin := _link(each.pid, 0)).startswith("pipe:") and stdin in pipes for each in filters)
+
+
+_searched: dict[tuple[int, int, int, bytes], bool] = {}
+
+
+def _holds(path: bytes, text: bytes) -> bool:
+    about = os.stat(path)
+    key = about.st_dev, about.st_ino, about.st_mtime_ns, text
+    if key not in _searched:
+        with open(path, "rb", buffering=0) as file:
+            starts = range(0, about.st_size, _PIECE_BYTES)[:_MAX_PIECES]
+            _searched[key] = any(text in os.pread(file.fileno(), _PIECE_BYTES + len(text), each) for each in starts)
+    return _searched[key]
 
 
 def _link(pid: int, descriptor: int) -> str:

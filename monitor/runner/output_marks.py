@@ -1,6 +1,7 @@
 """Ties the tests that the output names to their processes, and writes their marks."""
 
 import itertools
+import math
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -15,6 +16,7 @@ from civitals.monitor.runner.offspring import Offspring
 from civitals.monitor.runner.stand_in import StandIn, concluded, printed
 
 _SECONDS_TO_BE_TIED = 0.5  # after that, a test is shown with no process
+_LATE_SECONDS = 0.02
 _MAX_TIED = 20_000
 _NEAR_THE_END = 32 << 10  # bytes
 _FATAL_BY_THEMSELVES = ("gpu_oom", "gpu_fault", "alloc_failure", "exhausted", "timeout")
@@ -35,9 +37,11 @@ class OutputMarks:
         self._current = -1
         self._planned = self._bytes = 0
         self._is_filtered = False
+        self._unsettled_since = math.inf
         self._loose: tuple[Heard, float, int] | None = None  # the last message of no test: when, and at which byte
 
-    def feed(self, chunk: bytes, stream: int) -> None:
+    def feed(self, chunk: bytes, stream: int, came_at: float) -> None:
+        self._unsettled_since = min(self._unsettled_since, came_at)
         self._bytes += len(chunk)
         self.transcript.feed(chunk, stream)
 
@@ -74,6 +78,7 @@ class OutputMarks:
         for lane in (stirred | ties.keys() | heard.keys()) & self._tied.keys():
             self._update(lane, ended[lane], heard.pop(lane, []), is_closed=False)
         self._update_untied(of_nobody, [each for many in heard.values() for each in many], is_over)
+        self._unsettled_since = math.inf
         self._write()
 
     def finish(self) -> None:
@@ -105,6 +110,9 @@ class OutputMarks:
         stand_in = self._tied[lane] = StandIn(number, name, lane.runner, member, self._may_reset_peak)
         is_its_own = self.transcript.readers[lane.runner].A_PROCESS_A_TEST and running
         self._add(stand_in, stand_in.begin(self._roster.outer_of(lane) or running[0] if is_its_own else None))
+        began_at = min(self._unsettled_since, self._waiting_since.get(lane, math.inf))
+        if running and not is_its_own and time.monotonic() - began_at > _LATE_SECONDS:
+            self._add(stand_in, stand_in.come_late(running))
 
     def _update(self, lane: Lane, ended: list[Ended], heard: list[Heard], is_closed: bool) -> None:
         stand_in, t = self._tied.pop(lane, None) if is_closed else self._tied[lane], time.monotonic()

@@ -7,6 +7,7 @@ import msgspec
 
 from civitals.monitor.model import marks
 from civitals.monitor.model.gpu_marks import GpuError
+from civitals.monitor.model.units import MIB
 from civitals.monitor.readers.reader import Member
 from civitals.monitor.readers.roster import Ended, Heard
 from civitals.monitor.sources import from_outside
@@ -15,6 +16,8 @@ from civitals.monitor.sources.process import read_stat
 MOST_AT_ONCE = 64
 _UNTIMED_SECONDS = 0.0005  # a runner rounds a quick test down to nothing
 _NEGLIGIBLE = 0.1  # of the time since the last reading
+_LITTLE_MEMORY = 16 * MIB
+_START_UP = "the program's start-up"
 
 
 def concluded(ended: Ended, t: float) -> marks.Concluded:
@@ -51,6 +54,14 @@ class StandIn:
             self.shown = [test]
             found.append(marks.Running(t, from_outside.AT_BIRTH, [test], reset=True))
         return found
+
+    def come_late(self, running: list[str]) -> list[marks.Mark]:
+        """They began a while before the first reading, so what that shows may be theirs or not."""
+        reading = self._read()
+        if reading is None or reading.peak_resident - reading.mapped_files < _LITTLE_MEMORY:
+            return []
+        self.shown = [*running, _START_UP][:MOST_AT_ONCE]
+        return [marks.Running(self._read_at, None, self.shown)]
 
     def update(self, ended: Sequence[Ended], running: list[str]) -> list[marks.Mark]:
         t, found = time.monotonic(), list[marks.Mark]()

@@ -18,13 +18,14 @@ _MAX_BACKLOG_BYTES = 16 << 20
 _FILE_SECONDS = 0.02
 _TURN_SECONDS = 0.02  # it holds the interpreter's lock, so after this much work it rests a little
 _LONGEST_BATCH = 0.25
+_IDLE_SECONDS = 0.2  # then it loads the readers anyway, to be in time for the first test
 _LAST_SECONDS = 5.0
 
 
 class Tap:
     def __init__(self) -> None:
         self.problem: str | None = None
-        self._chunks: deque[tuple[int, bytes | None]] = deque()  # `None` where some were left out
+        self._chunks: deque[tuple[int, bytes | None, float]] = deque()  # `None` where some were left out
         self._taken = self._given = 0
         self._woken = threading.Event()
         self._is_over = False
@@ -50,10 +51,10 @@ class Tap:
             return
         if self._given - self._taken < _MAX_BACKLOG_BYTES:
             self._given += len(chunk)
-            self._chunks.append((stream, chunk))
+            self._chunks.append((stream, chunk, time.monotonic()))
         elif not self.problem or time.monotonic() > self._skipped_at + _TURN_SECONDS:
             self.problem, self._skipped_at = "it came too fast", time.monotonic()
-            self._chunks.append((stream, None))
+            self._chunks.append((stream, None, self._skipped_at))
         self._woken.set()
 
     def finish(self) -> None:
@@ -66,9 +67,10 @@ class Tap:
 
     def _run(self, marks_folder: Path, may_reset_peak: bool) -> None:
         try:
-            while not (self._is_over or self._has_more()):
-                self._woken.wait(_FILE_SECONDS if self._files else None)
-            if self._has_more():
+            idle_until = time.monotonic() + _IDLE_SECONDS
+            while not (self._is_over or self._has_more()) and time.monotonic() < idle_until:
+                self._woken.wait(_FILE_SECONDS)
+            if self._has_more() or not self._is_over:
                 from civitals.monitor.runner.output_marks import OutputMarks
 
                 self._follow(OutputMarks(marks_folder, may_reset_peak))
@@ -79,7 +81,7 @@ class Tap:
         for stream, file in self._files.items() if not self._chunks else ():
             if chunk := file.read(1 << 18):
                 self._given += len(chunk)
-                self._chunks.append((stream, chunk))
+                self._chunks.append((stream, chunk, time.monotonic()))
         return bool(self._chunks)
 
     def _follow(self, reader: "OutputMarks") -> None:
@@ -88,11 +90,11 @@ class Tap:
             is_over, settled_at = self._is_over, time.monotonic()
             rested_at = time.thread_time()
             while self._has_more():
-                stream, chunk = self._chunks.popleft()
+                stream, chunk, came_at = self._chunks.popleft()
                 if chunk is None:
                     reader.transcript.skip()
                 else:
-                    reader.feed(chunk, stream)
+                    reader.feed(chunk, stream, came_at)
                     self._taken += len(chunk)
                 if time.monotonic() - settled_at > _LONGEST_BATCH:
                     reader.settle()

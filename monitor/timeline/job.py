@@ -154,7 +154,7 @@ class Job:
         """That of a test which a probe follows, or of a `run` inside this one."""
         if isinstance(mark, marks.Running) and not mark.ids:
             return False
-        probed = (each for each in self._by_worker if not each.is_outside)
+        probed = (each for each in self._by_worker if not each.is_outside and not _is_below_ctest(each.process))
         return self._has_inner_step(step, mark.t) or any(each.activity_at(mark.t).span for each in probed)
 
     def _has_inner_step(self, step: str, t: float) -> bool:
@@ -172,10 +172,15 @@ class Job:
             return None
         for identity in header.lineage[:1]:
             other = self._workers_by_process.get(identity)
+            if other and header.runner == "ctest" and not other.is_outside:  # it still tells how the process ended
+                worker.is_superseded, other.parent = True, worker
+                break
             if other and worker.is_outside and not other.exit:
                 return None  # what is known from inside the process is better
             if other and other.is_outside:
-                other.process, other.is_superseded, worker.parent = None, True, other
+                other.process = None
+                if not worker.is_outside:  # or it is the same program's next round
+                    other.is_superseded, worker.parent = True, other
             self._workers_by_process[identity] = worker
             for process in list(self.live.values()):
                 below = worker.is_outside and not process.worker and process.parent and process.parent.worker is worker
@@ -277,8 +282,11 @@ class Job:
     def _sample_workers(self, snapshot: Snapshot, since: float) -> None:
         by_worker: dict[Worker, Readings] = {}
         for process, reading in snapshot.processes.items():
-            if process.worker:
+            if process.worker and not (process.name == "civitals" and process.worker.header.runner == "mark"):
                 by_worker.setdefault(process.worker, {})[process] = reading
+                outer = process.worker.parent
+                if outer and outer.is_outside and not outer.is_superseded:  # its test includes that whole session
+                    by_worker.setdefault(outer, {})[process] = reading
         self.sampled_workers = [*{**self._active, **by_worker, **self._by_worker}]
         for worker in {**self._active, **by_worker}:
             take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since)
@@ -304,3 +312,10 @@ class Job:
             tighter = cgroup.limit is not None and (self.memory_limit is None or cgroup.limit < self.memory_limit)
             if tighter and any(is_within(process.cgroup, cgroup.path) for process in snapshot.processes):
                 self.memory_limit = cgroup.limit
+
+
+def _is_below_ctest(process: Process | None) -> bool:
+    """What such a process prints goes to ctest, which runs other tests beside it."""
+    while process and process.name not in ("ctest", "ctest3"):
+        process = process.parent
+    return process is not None

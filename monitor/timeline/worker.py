@@ -14,11 +14,11 @@ from civitals.monitor.timeline.fixtures import Fixtures
 from civitals.monitor.timeline.pools import Pools
 from civitals.monitor.timeline.processes import Process
 from civitals.monitor.timeline.spans import Attempt, Span, one_of
+from civitals.monitor.timeline.stretches import Stretches
 
 START_TIME_RESOLUTION = 0.011
 _MAX_FAILURES = 200
 _MAX_OPEN_SPANS = 50
-_MAX_STRETCHES = 200
 _HARNESSES = {
     "pytest": "Python, pytest and its plugins",
     "unittest": "Python and the tests' imports",
@@ -53,9 +53,8 @@ class Worker:
         self.harness = Span("harness", _HARNESSES.get(header.runner, "the test program's start-up"), header.t)
         self.is_outside = header.runner not in ("pytest", "unittest")  # no probe is in it
         self.is_superseded = False  # by a probe in the same process
-        self.without_figures: list[Attempt] = []  # they shared their process, or were too quick to be seen in it
+        self.stretches = Stretches()
         self.printed: list[marks.Printed] = []
-        self.told_status: int | None = None
         self.attempts: list[Attempt] = []
         self.collections: list[Span] = []
         self.fixtures = Fixtures()
@@ -73,7 +72,6 @@ class Worker:
         self.address_limit: marks.AddressLimit | None = None
         self._threads_left: list[marks.ThreadsLeft] = []
         self._open: list[Span] = []
-        self._shared: dict[str, list[Attempt]] = {}  # the stretches of running tests that have had company
         self._level_before_fork: marks.Reading | None = None
         self._pid_boundaries: list[tuple[float, int, Span]] = []
 
@@ -99,7 +97,8 @@ class Worker:
         elif isinstance(mark, marks.Running):
             self._start_stretch(mark, t)
         elif isinstance(mark, marks.Concluded):
-            self._conclude(mark, t)
+            if (test := self.stretches.conclude(mark, t, self.attempt, self.attempts)) is not self.attempt:
+                self._finish(test, t)
         elif isinstance(mark, GpuMark):
             since = self.balance.read_at or self.header.t
             self.pools.apply(mark, since, t, self.owner, self.attempts, self.attempt is not None)
@@ -126,45 +125,18 @@ class Worker:
 
     def _start_stretch(self, mark: marks.Running, t: float) -> None:
         self._measure(mark.r, t)
-        if last := self.attempt:
-            last.last = mark.r
-            if last.outcome == "unfinished":
-                if not last.sharers and last.name not in mark.ids:  # it gave way: to its cases, or to wait its turn
-                    last.type = "harness"
-                last.sharers = last.sharers or (last.name,)
-                for name in last.sharers:
-                    self._shared[name] = [*self._shared.get(name, ())[-_MAX_STRETCHES:], last]
-            self._shared = {name: each for name, each in self._shared.items() if name in mark.ids}
+        if self.attempt:
+            self.stretches.end(self.attempt, mark)
         self._end_attempt(t)
         if mark.ids:
             name = mark.ids[0] if len(mark.ids) == 1 else one_of(mark.ids)
             self._start_attempt(marks.AttemptStart(t, mark.r, name, mark.reset), t)
-            stretch = self.attempts[-1]
-            stretch.call_at = t
-            if mark.ids[1:] or name in self._shared or name.endswith(marks.CUT):
-                stretch.sharers = tuple(mark.ids)
+            self.stretches.begin(self.attempts[-1], mark)
 
-    def _conclude(self, mark: marks.Concluded, t: float) -> None:
-        attempt = self.attempt
-        names = (attempt.sharers or (attempt.name,)) if attempt else ()
-        name = next((each for each in names if marks.stands_for(each, mark.id)), mark.id)
-        was_running = name in names and not mark.whole_process
-        if attempt is None or attempt.sharers or not was_running or attempt.outcome != "unfinished":
-            stretches = [*self._shared.pop(name, ()), attempt] if attempt and was_running else []
-            # Those whose ends are heard of together keep their order.
-            start = max(t - (mark.seconds or 0), *(each.start for each in self.without_figures[-1:]), 0)
-            attempt = Attempt("test", mark.id, start, outcome=mark.outcome, is_whole=mark.whole_process)
-            attempt.call_at, attempt.forked_status = start, None if was_running else mark.status
-            attempt.stretches = list(self.attempts) if mark.whole_process else stretches
-            self.without_figures.append(attempt)
-            self._finish(attempt, t)
-            if was_running and self.attempt and self.attempt.name == mark.id:
-                self.attempt.outcome = mark.outcome
-        attempt.outcome, attempt.told_seconds = mark.outcome, mark.seconds
-        if was_running and mark.status and mark.outcome == "failed":  # a child died, and the worker goes on
-            attempt.forked_status = mark.status
-        elif was_running and mark.status:
-            self.told_status = mark.status
+    @property
+    def without_figures(self) -> list[Attempt]:
+        """They shared their process, or were too quick to be seen in it."""
+        return self.stretches.without_figures
 
     @property
     def tests(self) -> list[Attempt]:

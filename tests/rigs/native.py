@@ -6,7 +6,10 @@ import hashlib
 import os
 import shutil
 import subprocess
+import textwrap
 
+from civitals.monitor.readers.roster import Ended, Heard
+from civitals.monitor.readers.transcript import Transcript
 from rigs import CACHE, SCENARIOS, missing, program
 
 ENV = {
@@ -43,6 +46,16 @@ def _locked(path):
     file = path.open("w")
     fcntl.flock(file, fcntl.LOCK_EX)
     return file
+
+
+def read(output, live=True):
+    """Each test's outcome, and the signal that ended it if any; then the kinds of the messages."""
+    transcript = Transcript(live)
+    transcript.feed(textwrap.dedent(output).encode())
+    transcript.finish()
+    events = transcript.roster.events
+    tests = [(each.test, each.outcome, *filter(None, [each.status])) for each in events if isinstance(each, Ended)]
+    return tests, [each.message.kind for each in events if isinstance(each, Heard)]
 
 
 def nextest():

@@ -37,6 +37,12 @@ def _count(suite: Any) -> int:
     return sum(map(_count, suite._tests)) if isinstance(suite, unittest.BaseTestSuite) else suite is not None
 
 
+def _listed(result: object, name: str) -> int:
+    """The result of a Django worker passes them on, and keeps no lists."""
+    found = getattr(result, name, None)
+    return len(found) if isinstance(found, list) else 0
+
+
 def _planned() -> int:
     frame, outermost = sys._getframe(), None
     while frame.f_back:
@@ -62,7 +68,7 @@ class SuiteHooks:
         self._result: Any = None  # of the suite that is recorded; one that a test runs has another
         self._main_thread = threading.main_thread().ident
         self._parts: Parts | None = None
-        self._troubles = 0  # in the result, when the test began
+        self._troubles = self._skips = 0  # in the result, when the test began
         self._awaited: Any = None  # the test for whose module the suite is preparing
         self._fixtures: dict[str, str] = {}  # names by scope
         self._has_raised = False
@@ -100,18 +106,27 @@ class SuiteHooks:
         if not (self._parts and self._parts.is_of(test) and not self._parts.has_run):
             self._end_test(recorder)
             self._parts, self._troubles = Parts(recorder, test, self._escaped), self._count_troubles()
+            self._skips = self._count_skips()
             recorder.start_test(_renamed(test.id()), None)
 
     def _count_troubles(self) -> int:
-        return len(self._result.errors) + len(self._result.failures)
+        return _listed(self._result, "errors") + _listed(self._result, "failures")
+
+    def _count_skips(self) -> int:
+        return _listed(self._result, "skipped")
 
     def _end_test(self, recorder: PlainRecorder) -> None:
-        if self._parts and not self._parts.has_run and self._count_troubles() > self._troubles:
-            recorder.set_outcome("failed")  # its class runs it in a way of its own
+        if self._parts and not self._parts.has_run:  # its class runs it in a way of its own
+            if self._count_troubles() > self._troubles:
+                recorder.set_outcome("failed")
+            elif self._count_skips() > self._skips:
+                recorder.set_outcome("skipped")
         self._parts = None
         recorder.end_test()
 
     def _part(self, original: object, outcome: object, case: object) -> object:
+        if self._recorder and self._parts and self._parts.is_rerun(outcome, case):
+            self._begin_test(self._recorder, case)
         return self._parts and self._parts.watch(original, outcome, case)
 
     def _leave_class(self, test: Any, result: Any) -> _After:
@@ -140,7 +155,7 @@ class SuiteHooks:
             torn_down()
             self._end_test(recorder)
             if test is None:
-                self._close(recorder, int(bool(result.errors or result.failures)))
+                self._close(recorder, int(self._count_troubles() > 0))
                 return
             module = sys.modules.get(type(test).__module__)
             if _has_own(module, "setUpModule") or _has_own(module, "tearDownModule"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unittest
+import weakref
 from typing import Any, Callable
 
 from .plain_recorder import PlainRecorder
@@ -15,9 +16,15 @@ class Parts:
         self._recorder, self._interrupted = recorder, interrupted
         self._test = id(test)  # holding it would keep its attributes alive
         self._phase = "setup"
+        self._outcome: Callable[[], object] | None = None  # unittest makes one each time that it runs a test
 
     def is_of(self, test: object) -> bool:
         return id(test) == self._test
+
+    def is_rerun(self, outcome: Any, case: object) -> bool:
+        """Its class has a `run` that tries again."""
+        is_another = self._outcome is not None and self._outcome() is not outcome
+        return is_another and self.is_of(case) and outcome.result is not None and not self._recorder.silenced
 
     def enter(self, phase: str) -> None:
         if phase != self._phase:
@@ -32,7 +39,7 @@ class Parts:
         if not is_subtest:
             if self.has_run:
                 self.enter("call" if self._phase == "setup" and outcome.success else "teardown")
-            self.has_run = True
+            self.has_run, self._outcome = True, self._outcome or weakref.ref(outcome)
         return _Part(original, lambda error: self._ended(error, outcome, case if is_subtest else None))
 
     def _ended(self, error: BaseException | None, outcome: Any, subtest: Any) -> None:

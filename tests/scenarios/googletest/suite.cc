@@ -48,3 +48,5 @@ TEST(Trouble, Hangs) {
   if (const char* ready = getenv("SCENARIO_READY")) std::ofstream(ready) << getpid();
   Wait(600);
 }
+
+TEST(ForkDeathTest, Dies) { EXPECT_DEATH((usleep(700000), abort()), ""); }
