@@ -30,10 +30,6 @@ class GoogleTest(Reader):
     def read(self, line: str) -> bool:
         roster = self.roster
         lane = roster.scope or _OWN_LANE
-        if line.startswith(_ABSLTEST) and roster.live and len(self._probed) < 10_000:
-            self._probed.add(lane)
-        elif _BANNER.search(line):
-            self._probed.discard(lane)
         if case := _CASE.search(line):
             name = case[2]
             # With gtest_discover_tests, ctest has a test for each case.
@@ -47,7 +43,11 @@ class GoogleTest(Reader):
             elif name in roster.lanes.get(lane, ()):  # --gtest_print_time=0; any other is the closing list
                 roster.ended(lane, name, _OUTCOMES[case[1]])
             return True
-        if (banner := _BANNER.search(line)) and not roster.scope:
+        if banner := _BANNER.search(line):
+            self._probed.discard(lane)
+        elif line.startswith(_ABSLTEST) and roster.live and len(self._probed) < 10_000:
+            self._probed.add(lane)
+        if banner and not roster.scope:
             self._programs = max(0, self._programs + (1 if banner[1] else -1))
             self._in_doubt = self.is_watching = self._programs > 1 or (self._in_doubt and self._programs > 0)
             self._of_the_last_program = roster.running_in(lane)
