@@ -45,6 +45,12 @@ def test_tests_get_sampled_peaks_and_verdicts(civitals, runner):
     assert [job["id"] for job in civitals.json("jobs")] == [report["job"]["id"]]
 
 
+def test_a_finding_has_its_history(civitals):
+    reports = [civitals.run("sh", "-c", "kill -9 $$").report for _ in range(2)]
+    assert [each.finding["history"] and len(each.finding["history"]["labels"]) for each in reports] == [None, 1]
+    assert civitals.json("history")["findings"][0]["times"] == 2
+
+
 def test_nothing_that_needs_linux_is_imported(civitals):
     civitals.write("test_it.py", "def test(): pass")
     result = civitals.run(sys.executable, "-m", "pytest", env={"PYTHONPROFILEIMPORTTIME": "1"})

@@ -54,7 +54,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     )
     failed = any(each.severity == "error" for each in findings)
     has_names = bool(tests) or any(not each.is_outside for each in workers)
-    if step.started.probe and not has_names and step.ended and (job.saw_python or failed):
+    if step.started.probe and not has_names and step.ended and (failed or _ran_python(job, step)):
         notes.append(_NO_TEST_NAMES)
     if step.is_found and not has_names and job.saw_python and failed:
         notes.append(_NO_PROBE)
@@ -79,6 +79,12 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
         curves=curves_of(job, step),
     )
     return with_history(job, step, report)
+
+
+def _ran_python(job: Job, step: Step) -> bool:
+    """A job's other steps, and the `run` of this one, don't count."""
+    members = (each for each in job.processes.values() if not each.ours and job.is_in(each, step))
+    return any(each.looks_like_python for each in members)
 
 
 def _results(job: Job, step: Step, end: float) -> list[AttemptResult]:

@@ -11,9 +11,11 @@ import msgspec
 
 from civitals.monitor import settings
 from civitals.monitor.agent.journal import Journal
+from civitals.monitor.agent.past import Past
 from civitals.monitor.ci import CiJob
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.model import marks, records
+from civitals.monitor.model.history import BASELINE_FILE
 from civitals.monitor.model.messages import new_id
 from civitals.monitor.model.report import Report
 from civitals.monitor.portable.sampler import Sampler
@@ -55,7 +57,9 @@ class Watcher:
     def _run(self) -> None:
         try:
             self._record()
-            self._report = diagnose(self._journal.job)
+            file, job = self.marks.path / BASELINE_FILE, self._journal.job
+            past = Past(Catalog(settings.data_dir()), job.started, owner=0)
+            self._report = past.conclude(self._journal, diagnose(job), file.read_bytes() if file.is_file() else b"")
             self._journal.close(self._report.job)
         except Exception as error:
             self.problem = f"{type(error).__name__}: {error}"

@@ -36,7 +36,7 @@ class CiLog(Reader):
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self.exit_code: int | None = None  # of the first step that failed
-        self.exited_at: Line | None = None  # where the latest step ended
+        self.step_ended_at: Line | None = None  # where the latest step ended
         self.has_failed = self.has_succeeded = self.has_ended = False
         self._echo: Line | None = None
         self._starts: list[int] = []  # of the steps, as line numbers
@@ -65,7 +65,7 @@ class CiLog(Reader):
         if self._echo and (line.startswith("##[") or not self.is_echoing):
             self._echo = None
         if line.startswith(_NEXT_STEP):
-            self.exited_at = self.roster.line
+            self.step_ended_at = self.roster.line
             self._echo = self.roster.line if line.startswith("##[group]") else None
             self._starts += [self.roster.line.number] * (len(self._starts) < _MAX_STEPS)
             return True
@@ -80,7 +80,7 @@ class CiLog(Reader):
             self.has_succeeded, self.has_failed, self.roster.recalled = False, True, None
             self._failed_steps.add(len(self._starts))
         if code:
-            self.exit_code, self.exited_at = self.exit_code or code, self.roster.line
+            self.exit_code, self.step_ended_at = self.exit_code or code, self.roster.line
             if message := messages.of_exit_code(code):
                 self.roster.hear(message)
         return bool(exited)

@@ -74,7 +74,10 @@ class GoTest(Reader):
                     self._apply(lane, action[2].lower(), test, float(action[4]) if action[4] else None)
             elif not self._note_ending(lane, words) and (message := messages.find(words)):
                 self.roster.scope = lane
-                self.roster.hear(message)
+                if message.kind == "crash" and event.test and not self.roster.running_in(lane):  # after its result
+                    self.roster.blame(message, lane, [f"{event.package}.{event.test.partition('/')[0]}".lstrip(".")])
+                else:
+                    self.roster.hear(message)
         elif not event.test and event.action in _OUTCOMES:
             self._close(lane, event.action != "fail")
         # A benchmark that passes has no event at its end.

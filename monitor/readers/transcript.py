@@ -57,7 +57,7 @@ class Transcript:
     def _read(self, text: str) -> None:
         roster, ci = self.roster, self.readers.get(CiLog.RUNNER)
         if isinstance(ci, CiLog) and (ci.read(text) or ci.is_echoing):
-            if ci.exited_at is roster.line:
+            if ci.step_ended_at is roster.line:
                 self._end_step()
             return
         prefix = ctest.PREFIX.match(text)
