@@ -58,7 +58,7 @@ class Agent:
         self._busy = threading.Event()
         self._jobs: dict[str, WatchedJob] = {}
         self._allowances: dict[int, Allowance] = {}  # by uid
-        self._board = Board(policy.stall_seconds)
+        self._board = Board(policy.stall_seconds, is_read=policy.daemon_boot is not None)
         self._health = Health()
         self._table, self._machine = ProcessTable(), Machine(self._health)
         self._looks_for_jobs = False

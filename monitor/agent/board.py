@@ -62,7 +62,7 @@ class _Entry:
     def refresh(self, now: float) -> None:
         job, gauges = self.job, self.gauges
         if job and job.first_step:
-            self.rank_new_attempts(job)
+            self.rank_new_attempts(job, job.workers)
             running = ((worker, worker.activity_at(now)) for worker in job.workers if _is_alive(worker))
             gauges.running = [
                 RunningTest(worker.name, activity.span.name, activity.phase, max(0.0, now - activity.since))
@@ -79,8 +79,8 @@ class _Entry:
             gauges.memory_pressure_seconds = min((each for each in stalls if each is not None), default=None)
         gauges.recent_peak_memory = self.peak.value(now)
 
-    def rank_new_attempts(self, job: Job) -> None:
-        for worker in job.workers if self.ended_at else job.sampled_workers:
+    def rank_new_attempts(self, job: Job, workers: list[Worker]) -> None:
+        for worker in workers:
             settled, bare = len(worker.attempts) if self.ended_at else worker.settled, worker.without_figures
             ranked, counted = self._ranked.get(worker, (0, 0))
             if (settled > ranked or len(bare) > counted) and not worker.is_superseded:
@@ -103,9 +103,10 @@ class _Entry:
             tops[figure] = dict(heapq.nlargest(TOP_TESTS, top.items(), key=itemgetter(1)))
         self.gauges.outcomes, self.gauges.top_tests = dict(outcomes), tops
 
-    def finish(self, report: Report | None, now: float) -> None:
+    def finish(self, report: Report | None, now: float, is_read: bool) -> None:
         self.ended_at = now
-        self.refresh(now)
+        if is_read:
+            self.refresh(now)
         self.job, self._ranked = None, {}
         gauges = self.gauges
         gauges.status = report.job.status if report else "lost"
@@ -132,7 +133,9 @@ def _is_alive(worker: Worker) -> bool:
 
 
 class Board:
-    def __init__(self, stall_seconds: float = STALL_SECONDS) -> None:
+    def __init__(self, stall_seconds: float = STALL_SECONDS, is_read: bool = True) -> None:
+        """Until it `is_read`, no test is ranked: inside `run`, mostly nobody ever asks."""
+        self._is_read = is_read
         self._stall_seconds = stall_seconds
         self._counted: deque[str] = deque(maxlen=MAX_FINDINGS)
         # Prometheus' increase() misses a counter that first appears at 1.
@@ -153,13 +156,14 @@ class Board:
         """At each tick, so that no scrape has thousands of tests to catch up on."""
         entry, identity = self._entries[job.started.id], job.started.identity
         entry.peak.add(job.history.latest.t, job.memory)
-        entry.rank_new_attempts(job)
+        if self._is_read:
+            entry.rank_new_attempts(job, job.sampled_workers)
         if entry.gauges.identity != identity:
             entry.gauges.slot, entry.gauges.identity = self._free_slot(identity), identity
 
     def finish(self, job: Job, report: Report | None, now: float) -> bool:
         """False if an earlier daemon had got this far with the job."""
-        self._entries[job.started.id].finish(report, now)
+        self._entries[job.started.id].finish(report, now, self._is_read)
         if job.started.id in self._counted:
             return False
         if report and report.findings:
@@ -190,6 +194,7 @@ class Board:
         self._counted.extend(published.job_ids)
 
     def jobs(self, now: float) -> list[JobGauges]:
+        self._is_read = True
         self._forget_old(now)
         shown = list(self._entries.values())[:MAX_JOBS]
         for entry in shown:

@@ -28,7 +28,6 @@ from civitals.monitor.store.catalog import Catalog
 from civitals.monitor.timeline.outline import LONG_GAP_SECONDS
 from civitals.monitor.timeline.processes import Process
 
-_SYNC_SECONDS = 0.5
 _STACKS_SECONDS, _LAST_STACKS_SECONDS = 20.0, 3.0
 
 
@@ -49,7 +48,7 @@ class Daemon(Agent):
         self._on_finish, self._exits = on_finish, exits
         self._finder = JobFinder(self._start_job, idle_seconds) if policy.read_environments else None
         self._claims = Claims(spool_dir) if spool_dir else None
-        self._publishing = threading.Lock()
+        self._publishing, self._committed = threading.Lock(), threading.Event()
         self._being_dumped: set[WatchedJob] = set()
         self._looks_for_jobs = self._finder is not None
 
@@ -100,10 +99,15 @@ class Daemon(Agent):
                     return
 
     def _sync_forever(self) -> None:
-        while self._busy.wait():
-            time.sleep(_SYNC_SECONDS)
+        while self._committed.wait():
+            self._committed.clear()
             for watched in list(self._jobs.values()):
                 watched.journal.sync()
+
+    def _tick(self, thorough: bool, rescan: bool = False, ending: str | None = None) -> None:
+        super()._tick(thorough, rescan, ending)
+        if thorough and self._jobs:
+            self._committed.set()
 
     # What the daemon adds to each tick.
 

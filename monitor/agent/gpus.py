@@ -27,7 +27,10 @@ class MachineGpus:
         self._xid_counts: Counter[str | None] = Counter()
 
     def read(self) -> GpuPoll | None:
+        absent = [name for name, source in self._sources.items() if source.is_absent]
         polls = [poll for name, source in self._sources.items() if (poll := self._health.read(name, source.read))]
+        if absent:  # its reason has been noted, and asking at each tick would cost more than reading the processes
+            self._sources = {name: source for name, source in self._sources.items() if name not in absent}
         if not polls:
             return None
         devices = [device for poll in polls for device in poll.devices]
@@ -41,6 +44,8 @@ class MachineGpus:
         self.read()
 
     def new_xids(self) -> list[records.Xid]:
+        if not self._sources:
+            return []
         xids = [xid for source in self._sources.values() for xid in source.new_xids()]
         self._xid_counts.update(xid.uuid for xid in xids)
         return xids

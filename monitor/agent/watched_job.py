@@ -96,6 +96,10 @@ class WatchedJob:
         sample.host = machine.host
         self._sampler.add_gpus(poll)
         marks = self.health.read("marks", lambda: self.read_marks(ending, sample.t)) or []
+        news = marks or self._sampler.seen or machine.events or machine.exits or sample.gone or sample.gpus
+        if not (news or thorough or sample.cgroups or sample.host):  # most ticks
+            add(sample)
+            return
         earlier = [each for each in marks if each.marks[0].t <= sample.t]
         later = [each for each in marks if each.marks[0].t > sample.t]
         departed = [process.worker for pid, _ in sample.gone if (process := self.job.live.get(pid))]

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import sys
 from collections.abc import Callable
@@ -32,6 +33,8 @@ def _load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
             raise
         restore_signals()
         run_unwatched(arguments.command, error)
+    gc.freeze()  # a job's records are many and long-lived, and each full collection would go through them all
+    gc.set_threshold(20_000, 20, 20)
     command: Callable[[argparse.Namespace], int] = getattr(module, action)
     return command
 

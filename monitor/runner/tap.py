@@ -1,6 +1,7 @@
 """Reads the command's output for test names, on a thread of its own. The output never waits for it."""
 
 import contextlib
+import math
 import os
 import stat
 import threading
@@ -106,4 +107,14 @@ class Tap:
                 reader.finish()
                 return
             reader.settle()
-            self._woken.wait(_FILE_SECONDS if self._files else reader.pause)
+            self._wait(reader)
+
+    def _wait(self, reader: "OutputMarks") -> None:
+        """Until there is output, or the reader wants another look. A file has to be asked."""
+        pause, has_tests = reader.pause, any(reader.transcript.roster.lanes.values())
+        due = time.monotonic() + (math.inf if pause is None else pause)
+        while self._files and not (self._is_over or self._has_more()) and time.monotonic() < due:
+            self._woken.wait(_FILE_SECONDS if has_tests or pause else _IDLE_SECONDS)
+            self._woken.clear()
+        if not self._files:
+            self._woken.wait(pause)

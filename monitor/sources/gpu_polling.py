@@ -28,6 +28,7 @@ class GpuSource:
         """`connect` raises `Unavailable` where there is no such driver."""
         self._vendor, self._connect = vendor, connect
         self.answered = threading.Event()  # for the first time, if only with an error
+        self.is_absent = False  # for good
         self._wanted = threading.Event()
         self._latest = GpuPoll(0.0, 0.0, [])
         self._xids: deque[Xid] = deque(maxlen=_MAX_XIDS)
@@ -53,7 +54,7 @@ class GpuSource:
         try:
             driver = self._connect()
         except Exception as error:
-            self._problem = describe_failure(error)
+            self._problem, self.is_absent = describe_failure(error), True
             self.answered.set()
             return
         events_since = time.monotonic()

@@ -86,7 +86,7 @@ class Writer:
             for path in others:
                 descriptor = os.open(path, os.O_RDONLY)
                 try:
-                    os.fsync(descriptor)
+                    getattr(os, "fdatasync", os.fsync)(descriptor)
                 finally:
                     os.close(descriptor)
 

@@ -52,16 +52,14 @@ def main():
         for what in few:
             ratio = many[what] / few[what]
             print(
-                f"{what}: {few[what]:.1f} for 20,000 tests, {many[what]:.1f} for 200,000; {ratio:.1f}x, {against(10, ratio)}"
+                f"{what}: {few[what]:.1f}, and {many[what]:.1f} for 200,000 tests; {ratio:.1f}x, {against(10, ratio)}"
             )
         with chromium() as browser:
             for tests, page in (20_000, Path(one, "report.html")), (200_000, Path(other, "report.html")):
                 browser.get(page.as_uri())
                 seconds = float(browser.execute_script("return document.body.dataset.readyAt")) / 1000
                 goal = f", {against(2, seconds)}" * (tests == 20_000)
-                print(
-                    f"the page of {tests:,} tests ({os.path.getsize(page) / 1e6:.1f} MB) is interactive in {seconds:.2f} s{goal}"
-                )
+                print(f"page of {tests:,} tests, {os.path.getsize(page) / 1e6:.1f} MB: ready in {seconds:.2f} s{goal}")
 
 
 if __name__ == "__main__":

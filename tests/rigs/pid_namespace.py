@@ -17,6 +17,7 @@ class PidNamespace(Machine):
         namespaces = [f"--pid=/proc/{pid}/ns/pid_for_children", f"--mount=/proc/{pid}/ns/mnt"]
         self.enter = [program("nsenter"), *namespaces, "--"]  # put it before any command
         self.env = env
+        self.proc = Path(f"/proc/{pid}/root/proc")  # to look in without starting a process there
 
     def sh(self, script, check=True):
         # A file, not a pipe, so that a script may leave a process running.

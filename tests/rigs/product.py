@@ -157,10 +157,10 @@ class Product:
         found = json.loads(result.out)
         return Report(found) if isinstance(found, dict) else found
 
-    def daemon(self, **options):
+    def daemon(self, *flags, **options):
         log = self.folder / "daemon.log"
         with log.open("wb") as file:
-            process = self.spawn([COMMAND, "agent", "--listen", "127.0.0.1:0"], stderr=file, **options)
+            process = self.spawn([COMMAND, "agent", "--listen", "127.0.0.1:0", *flags], stderr=file, **options)
         return Daemon(process, wait_for(lambda: re.search(r"://(\S+)/metrics", log.read_text()), "the daemon")[1])
 
     def close(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from typing import Callable
 
@@ -32,6 +33,8 @@ class Allocators:
         self._tracebacks: list[tuple[weakref.ref[object], str]] = []
 
     def read(self) -> None:
+        if "torch._C" not in sys.modules and "jax._src.xla_bridge" not in sys.modules and not self._watched:
+            return
         for framework in self._awaited:
             try:
                 pools = framework.pools()

@@ -27,8 +27,7 @@ class MarkFile:
             self._unwritten += line.encode()
 
     def write(self, line: str) -> None:
-        self.hold(line)
-        data = self._unwritten
+        data = self._unwritten + line.encode() if len(self._unwritten) < MAX_UNWRITTEN_BYTES else self._unwritten
         try:
             descriptor = self._file.descriptor()
             self._until_next_reserve -= len(data)
