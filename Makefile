@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 # What starts on macOS and Windows; mypy follows their imports.
 PORTABLE := cli/main cli/portable_run cli/browse cli/history cli/explain pytest_entry probe/civitals_probe/unittest_patch
+# `make bench BENCHMARKS=agent_cost` runs one.
+BENCHMARKS := peers_cost suite_cost agent_cost scale_cost churn_cost output_cost allocator_cost scrape_cost fleet_scale \
+  diagnosis_accuracy gpu_accuracy
 
 .PHONY: demo test lint bench dashboards lock
 
@@ -27,14 +30,7 @@ lint: $(INSTALLED)
 	cd deploy/grafana/source && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/$(VENV)/mypy .
 
 bench: $(INSTALLED)
-	$(BIN)/python tests/benchmarks/probe_cost.py
-	$(BIN)/python tests/benchmarks/allocator_cost.py
-	$(BIN)/python tests/benchmarks/agent_cost.py
-	$(BIN)/python tests/benchmarks/output_cost.py
-	$(BIN)/python tests/benchmarks/scrape_cost.py
-	$(BIN)/python tests/benchmarks/fleet_scale.py
-	$(BIN)/python tests/benchmarks/diagnosis_accuracy.py
-	$(BIN)/python tests/benchmarks/gpu_accuracy.py
+	for each in $(BENCHMARKS); do $(BIN)/python tests/benchmarks/$$each.py || exit; done
 
 dashboards: $(INSTALLED)
 	$(BIN)/python deploy/grafana/source/generate.py
