@@ -21,6 +21,7 @@ _TURN_SECONDS = 0.02  # it holds the interpreter's lock, so after this much work
 _LONGEST_BATCH = 0.25
 _IDLE_SECONDS = 0.2  # then it loads the readers anyway, to be in time for the first test
 _LAST_SECONDS = 5.0
+_MAX_DOTS = 200
 
 
 class Tap:
@@ -53,6 +54,8 @@ class Tap:
         if self._given - self._taken < _MAX_BACKLOG_BYTES:
             self._given += len(chunk)
             self._chunks.append((stream, chunk, time.monotonic()))
+            if len(chunk) == 1 and chunk != b"\n" and len(self._chunks) < _MAX_DOTS:
+                return  # a dot for each test: waking for it would cost as much as the probe does
         elif not self.problem or time.monotonic() > self._skipped_at + _TURN_SECONDS:
             self.problem, self._skipped_at = "it came too fast", time.monotonic()
             self._chunks.append((stream, None, self._skipped_at))

@@ -132,8 +132,9 @@ class SessionHooks:
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         """What plugins keep of a report is measured only where it may matter: a quick test would pay double."""
         skipped = call.excinfo and call.excinfo.typename == "Skipped"
-        if self._recorder.growing or call.duration > _LONG_PHASE or (call.excinfo and not skipped):
-            self._reporters = self._reporters or reporters(item.config.hook)
+        self._reporters = self._reporters or reporters(item.config.hook)
+        is_affordable = call.duration > _LONG_PHASE and self._reporters != "pytest"  # which keeps little of a pass
+        if self._recorder.growing or is_affordable or (call.excinfo and not skipped):
             self._recorder.begin_aside("report", self._reporters)
         if call.excinfo:
             self._recorder.note_exception(call.excinfo)
