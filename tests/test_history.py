@@ -5,8 +5,10 @@ import random
 import msgspec
 import pytest
 
+from civitals.monitor.cli.baseline import leave_baseline
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.history.comparison import compare
+from civitals.monitor.history.runs import run_of
 from civitals.monitor.model.history import Figures, Run, Trouble
 from rigs import MIB
 from rigs.product import PYTEST
@@ -124,6 +126,61 @@ def figures(seconds=0.1, growth=0, base=50, exact=True, gpu=None, gpu_exact=True
 def test_what_counts_as_a_regression(before, now, measures):
     found = compare(run({"t": now}), [run({"t": each}) for each in before]).regressions
     assert [each.measure for each in found] == measures
+
+
+@pytest.mark.parametrize(
+    ("light", "heavy", "heavier"),
+    [
+        (figures(seconds=0.1), figures(seconds=6), figures(seconds=20)),
+        (figures(growth=60), figures(growth=300), figures(growth=500)),
+        (figures(gpu=1), figures(gpu=300), figures(gpu=500)),
+    ],
+)
+def test_work_that_moves_to_another_test_is_no_regression(light, heavy, heavier):
+    def regressed(**now):
+        return [each.test for each in compare(run(now), [run({"a": heavy, "b": light})]).regressions]
+
+    assert regressed(a=light, b=heavy) == []
+    assert regressed(a=heavy, b=heavy) == regressed(a=light, b=heavier) == ["b"]
+
+
+def test_a_leak_that_is_spread_over_many_tests_is_not_new_each_time():
+    def job(largest):
+        script = Script()
+        for each in range(100):
+            script.test(f"t{each}", keeps=(2 + (each == largest)) * MIB)
+        script.refuse(f"victim{largest}", 232 * MIB)
+        return run_of(diagnose(script.end(1)))
+
+    labels = [each.labels for _, each in compare(job(1), [job(2)]).precedents]
+    assert labels and all(each == ["recurring"] for each in labels)
+
+
+def test_a_faster_machine_hides_no_regression():
+    then, now = ({"a": figures(a), "b": figures(b)} for a, b in [(10, 1), (5, 6)])
+    assert [each.test for each in compare(run(now), [run(then)]).regressions] == ["b"]
+
+
+def test_a_test_that_runs_twice_in_a_job_counts_at_its_largest_pass():
+    script = Script()
+    for mebibytes, outcome in [(900, "failed"), (300, "passed"), (10, "passed"), (0, "skipped")]:
+        script.test("t", mebibytes * MIB, outcome=outcome)
+    kept = run_of(diagnose(script.end(0))).tests["t"]
+    assert (kept.outcome, kept.growth) == ("passed", 300 * MIB)
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("interrupted", ["new"]), ("timeout", ["flaky", "new"])])
+def test_a_cancel_is_not_flaky(kind, labels):
+    now = run({}, [Trouble(kind, "progressing", "error", None, None)], commit="c")
+    assert compare(now, [run({}, commit="c")]).precedents[0][1].labels == labels
+
+
+def test_a_baseline_with_an_impossible_figure_is_left_out(tmp_path):
+    report, said = diagnose(Script().end(0)), []
+    report.job.peak_memory_bytes = 1 << 70
+    (tmp_path / "main.json").write_bytes(msgspec.json.encode(report))
+    leave_baseline(tmp_path / "main.json", tmp_path, said.append)
+    assert said[0].endswith("out of range; running without a baseline")
 
 
 def test_a_slow_machine_is_no_regression_but_one_slow_test_on_it_is():

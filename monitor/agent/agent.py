@@ -204,7 +204,8 @@ class Agent:
             if self._policy.daemon_boot is None and watched.job.steps[step] is watched.job.first_step:
                 self._board.announce(watched.job, report, time.monotonic())  # we may be killed before the job ends
         compared = self._past(watched).compare(step, report, baseline, _HURRIED_SECONDS)
-        return with_history(watched.job, watched.job.steps[step], report, compared)
+        with self._lock:
+            return with_history(watched.job, watched.job.steps[step], report, compared)
 
     def abandon(self, job_id: str, step: str) -> None:
         """Its `run` has gone without a word. Returns when the command has gone too."""

@@ -43,8 +43,11 @@ class Past:
         step, now = journal.job.first_step, run_of(report)
         assert step
         compared = self._compare(step.started.step, now, baseline, _SECONDS)
-        if compared.comparison != Comparison([], []):
-            journal.add(compared)
-            report = with_history(journal.job, step, report)
-        runs.save(self._catalog, self._owner, Run(now.job, [*map(trouble_of, report.findings)], now.tests))
+        try:
+            if compared.comparison != Comparison([], []):
+                journal.add(compared)
+                report = with_history(journal.job, step, report)
+            runs.save(self._catalog, self._owner, Run(now.job, [*map(trouble_of, report.findings)], now.tests))
+        except Exception:
+            log.exception("civitals: job %s could not be added to the history", self._started.id)
         return report

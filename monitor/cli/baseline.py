@@ -20,3 +20,5 @@ def leave_baseline(file: Path, marks_folder: Path, say: Callable[[str], None]) -
         (marks_folder / BASELINE_FILE).chmod(0o644)  # for a daemon of another user
     except (UserError, OSError) as error:
         say(f"{error}; running without a baseline")
+    except OverflowError:
+        say(f"{file} has a figure that is out of range; running without a baseline")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from civitals.monitor.history.runs import is_alike, is_on_default_branch
 from civitals.monitor.model.history import Run, Trouble
 from civitals.monitor.model.report import JobSummary, Precedent
-from civitals.monitor.model.units import count
 
 
 class Look(NamedTuple):
@@ -35,14 +34,19 @@ def precedent_of(trouble: Trouble, job: JobSummary, looks: list[Look]) -> Preced
     seen_on_default = [each.job for each in on_default if each.had_it]
     fine = next((each.job for each in looks if each.was_fine and job.commit and each.job.commit == job.commit), None)
     words = {}
-    if fine and trouble.severity == "error":
+    was_cancelled = trouble.kind == "interrupted" and trouble.cause in ("progressing", "unknown")
+    if fine and trouble.severity == "error" and not was_cancelled:
         words["flaky"] = f"flaky: the same commit passed in job {fine.id}"
     if seen_on_default:
-        times = f"{len(seen_on_default)} of its last {count(len(on_default), 'run')}"
+        times = _of_the_last(len(seen_on_default), len(on_default), "its")
         words["default_branch"] = f"also on {seen_on_default[0].branch}: in {times}"
     elif seen:
-        words["recurring"] = f"seen before: in {len(seen)} of the last {count(len(looks), 'run')}"
+        words["recurring"] = f"seen before: in {_of_the_last(len(seen), len(looks), 'the')}"
         words["recurring"] += f", but never on {on_default[0].job.branch}" if on_default else ""
     else:
-        words["new"] = f"new: not in the last {count(len(looks), 'run')}"
+        words["new"] = f"new: not in the last {len(looks)} runs" if looks[1:] else "new: not in the last run"
     return Precedent(list(words), "; ".join(words.values()))
+
+
+def _of_the_last(times: int, runs: int, whose: str) -> str:
+    return f"{times} of {whose} last {runs} runs" if runs > 1 else f"{whose} last run"

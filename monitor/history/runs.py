@@ -1,5 +1,8 @@
 """Boils a report down to what later jobs need of it."""
 
+from msgspec.structs import replace
+
+from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.history import Figures, Run, Trouble
 from civitals.monitor.model.report import AttemptResult, Finding, JobSummary, Report
 
@@ -7,7 +10,22 @@ _BY_RESOURCE = ("exhausted", "leak", "near_limit", "regression", "allocator_pres
 
 
 def run_of(report: Report) -> Run:
-    return Run(report.job, [*map(trouble_of, report.findings)], {test.id: _figures(test) for test in report.tests})
+    tests: dict[str, Figures] = {}
+    for test in report.tests:
+        tests[test.id] = _together(tests[test.id], _figures(test)) if test.id in tests else _figures(test)
+    return Run(report.job, [*map(trouble_of, report.findings)], tests)
+
+
+def _together(first: Figures, later: Figures) -> Figures:
+    """A rerun replaces a failure. Two steps may run one test at two sizes, and the smaller must not set the norm."""
+    if not first.outcome == later.outcome == "passed":
+        return first if later.outcome == "skipped" else later
+    longer = max(later, first, key=lambda each: each.seconds or 0)
+    larger = max(later, first, key=lambda each: each.growth or 0)
+    gpu = max(later, first, key=lambda each: each.gpu_growth or 0)
+    return replace(
+        larger, seconds=longer.seconds, gpu_growth=gpu.gpu_growth, gpu_peak=gpu.gpu_peak, gpu_is_exact=gpu.gpu_is_exact
+    )
 
 
 def _figures(test: AttemptResult) -> Figures:
@@ -27,8 +45,7 @@ def _figures(test: AttemptResult) -> Figures:
 def trouble_of(finding: Finding) -> Trouble:
     if finding.cause == "progressing":  # the limit falls on whichever test is running
         return Trouble(finding.kind, finding.cause, finding.severity, None, None)
-    culprits = (each.name for each in finding.contributors[:1] if each.type in ("test", "fixture"))
-    return Trouble(finding.kind, finding.cause, finding.severity, finding.victim, next(culprits, None))
+    return Trouble(finding.kind, finding.cause, finding.severity, finding.victim, culprit_of(finding))
 
 
 def is_alike(one: Trouble, other: Trouble) -> bool:
@@ -37,6 +54,8 @@ def is_alike(one: Trouble, other: Trouble) -> bool:
         return False
     if one.culprit and one.culprit == other.culprit:
         return True
+    if one.cause == other.cause == "leak" and not (one.culprit or other.culprit):
+        return True  # many tests each leave a little
     return one.victim == other.victim and (one.victim is not None or one.culprit == other.culprit)
 
 
