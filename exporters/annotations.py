@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from civitals.exporters.terminal import finding_line
 from civitals.exporters.text import plain, shorten
+from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.report import Finding
 
 # Each keeps ten of a severity for a step, and the job's own tools need some.
@@ -37,12 +38,9 @@ def annotations_of(findings: list[Finding], locate: Callable[[str], Place | None
 def _of_finding(finding: Finding, locate: Callable[[str], Place | None]) -> Iterator[Annotation]:
     verdict = f"{finding.kind}/{finding.cause}"
     words = [finding.summary, *([f"History: {finding.history.summary}."] if finding.history else []), finding.advice]
-    culprits = (
-        each.name for each in finding.contributors[:1] if each.type == "test" and finding.cause != "progressing"
-    )
-    culprit = next(culprits, None)
+    culprit = culprit_of(finding)
     place = locate(finding.victim) if finding.victim and finding.cause != "progressing" else None
-    at_culprit = locate(culprit) if culprit else None
+    at_culprit = locate(culprit) if culprit and finding.contributors[0].type == "test" else None
     yield Annotation(finding.severity, f"civitals: {verdict}", [finding_line(finding), *words], place or at_culprit)
     if place and at_culprit and at_culprit != place:
         opening = f"This test is the largest contributor to the {finding.kind} in {finding.victim}."

@@ -122,6 +122,16 @@ def test_a_name_stays_text_and_within_the_limits(name):
         assert not re.search(r"^\s*::|##\w*\[|[\x1b\r]", message, re.MULTILINE)
 
 
+@pytest.mark.parametrize(("leakers", "files"), [(2, ["victim", "leaker0"]), (100, ["victim"])])
+def test_one_of_many_small_leaks_is_not_blamed(leakers, files):
+    script = Script()
+    for each in range(leakers):
+        script.test(f"leaker{each}", keeps=200 * MIB // leakers + MIB * (each == 0))
+    script.refuse("victim", 232 * MIB)
+    found = annotations.annotations_of(diagnose(script.end(1)).findings[:1], lambda test: annotations.Place(test, 1))
+    assert [each.place.file for each in found] == files
+
+
 FILES = {
     "pkg/tests/test_a.py": "class Ops:\n    @decorated\n    def test_add(self): ...\n    def test_add_(self): ...\n",
     "one/test_twin.py": "def test(): ...",
@@ -129,7 +139,9 @@ FILES = {
     "broken.py": "def (",
     "src/net_test.cc": "// TEST\nTEST_P(Net,\n  Large) {}\n",
     "store/store_test.go": "package store\n\nfunc TestBig(t *testing.T) {}",
-    "src/lib.rs": "#[test]\nfn parses() {}",
+    "src/lib.rs": "#[test]\n#[ignore]\nfn parses() {}\nfn smoke() {}",
+    "test_b.py": "def test_io(): ...\nif X:\n    def test_io_gpu(): ...\nclass Sub(B):\n    def test_add(self): ...",
+    "pkg/test_b.py": "\ndef test_in_pkg(): ...",
 }
 
 
@@ -142,7 +154,13 @@ FILES = {
         ("broken.py::test", ("broken.py", None)),
         ("Sizes/Net.Large/3", ("src/net_test.cc", 2)),
         ("example.org/shop/store.TestBig", ("store/store_test.go", 3)),
-        ("config::tests::parses", ("src/lib.rs", 2)),
+        ("config::tests::parses", ("src/lib.rs", 3)),
+        ("smoke", None),  # a ctest test
+        ("test_b.py::test_io_gpu", ("test_b.py", 3)),
+        ("test_b.py::test_io@group", ("test_b.py", 1)),
+        ("test_b.py::Sub::test_add_many", ("test_b.py", 4)),
+        ("test_b.py::test_in_pkg", ("pkg/test_b.py", 2)),
+        ("test_b.py::test_imported", ("test_b.py", None)),
         ("test_twin.py::test", None),
         ("../outside.py::test", None),
         ("link.py::test", ("link.py", None)),  # it leads out of the checkout, and is not read

@@ -148,6 +148,13 @@ def test_other_kinds_of_job_render(show, recorded, name):
     assert len(show(report).find_elements("css selector", "details.finding")) == len(report.findings)
 
 
+def test_a_leaks_heading_names_its_test(show):
+    script = Script()
+    for case in range(20):
+        script.test(f"t.py::leaker[{case}]", keeps=20 * MIB)
+    assert one(show(diagnose(script.end(0))), "summary h2").text == "leak/memory from t.py::leaker"
+
+
 def test_a_job_with_no_tests_or_samples_renders(show):
     assert "No finding" in one(show(diagnose(Script().end(0))), "main").text
 

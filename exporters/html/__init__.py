@@ -11,6 +11,7 @@ from markupsafe import Markup
 from civitals.exporters.html.data import data_of
 from civitals.exporters.terminal import amount_in, tally
 from civitals.exporters.text import visible
+from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.units import duration, size
 
@@ -50,6 +51,7 @@ def page(report: Report) -> str:
         link=link if link and link.startswith(("https://", "http://")) else None,
         share_names=_SHARES,
         amount_in=amount_in,
+        culprit_of=culprit_of,
         size=size,
         duration=duration,
         style=Markup(_read("page.css")),

@@ -14,6 +14,9 @@ _NOT_THE_PROJECTS = ("node_modules", "site-packages", "target", "third_party", "
 _GOOGLETEST = re.compile(r"(?:\w+/)?(\w+)(?:/\w+)?\.(\w+)(?:/\w+)?")
 _GO = re.compile(r"(?:\S+\.)?((?:Test|Example|Fuzz)\w*)")
 
+_RUST_TEST = r"#\[[\w:]*test[^{};]{0,400}?"  # and not a function that a ctest test happens to be named after
+_Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
 
 class Checkout:
     def __init__(self, top: Path, working_folder: Path) -> None:
@@ -31,9 +34,17 @@ class Checkout:
 
     def _in_pytest(self, test: str) -> Iterator[tuple[Path, int | None]]:
         path, *names = test.partition("[")[0].split("::")
-        if path.endswith(".py"):
-            files = [(file, _line_in_python(self._read(file), names)) for file in self._files_called(path)]
-            yield from [each for each in files if each[1]] or files
+        if not path.endswith(".py"):
+            return
+        names = [each.partition("@")[0] for each in names]  # xdist appends the test's group
+        nearby = (Path(os.path.realpath(folder / path)) for folder in (self._working_folder, self._top))
+        near = [(file, _line_in_python(self._read(file), names)) for file in nearby if self._is_readable(file)][:1]
+        if near and (near[0][1] or not names):
+            yield from near
+            return
+        # An id is relative to pytest's root, which may be a folder further down.
+        files = [(file, _line_in_python(self._read(file), names)) for file in self._files_called(path)]
+        yield from [each for each in files if each[1]] or near or files
 
     def _in_unittest(self, test: str) -> Iterator[tuple[Path, int | None]]:
         parts = test.split(".")
@@ -49,18 +60,17 @@ class Checkout:
         if function := _GO.fullmatch(test):
             searches.append((("_test.go",), rf"\bfunc {function[1]}\(", function[1]))
         if re.fullmatch(r"\w+(::\w+)*", test):
-            searches.append(((".rs",), rf"\bfn {(name := test.rpartition(':')[2])}\(", name))
+            name = test.rpartition(":")[2]
+            searches.append(((".rs",), rf"{_RUST_TEST}\b(fn) {name}\(", name))
         for endings, pattern, word in searches:
             for file in (each for each in self._files if each.endswith(endings) and time.monotonic() < self._deadline):
                 source = self._read(Path(file))
                 for found in re.finditer(pattern, source) if word in source else ():
-                    yield Path(file), source.count("\n", 0, found.start()) + 1
+                    yield Path(file), source.count("\n", 0, found.start(found.lastindex or 0)) + 1
 
-    def _files_called(self, path: str) -> list[Path]:
-        for folder in (self._working_folder, self._top):
-            if self._is_readable(file := Path(os.path.realpath(folder / path))):
-                return [file]
-        return [Path(each) for each in self._files if each.endswith(os.sep + os.path.normpath(path))]
+    def _files_called(self, path: str) -> Iterator[Path]:
+        ending = os.sep + os.path.normpath(path)
+        return (Path(each) for each in self._files if each.endswith(ending) and time.monotonic() < self._deadline)
 
     @cached_property
     def _files(self) -> list[str]:
@@ -86,18 +96,33 @@ class Checkout:
 def _line_in_python(source: str, names: list[str]) -> int | None:
     """Generated tests, such as PyTorch's for each device, have names that start with those of their templates."""
     try:
-        body, line = ast.parse(source).body, None
+        scope: ast.AST = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+    line, is_generated = None, False
     for name in names:
-        definitions = [each for each in body if isinstance(each, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)]
-        fitting = [
-            each
-            for each in definitions
-            if name == each.name or name.startswith(each.name if isinstance(each, ast.ClassDef) else each.name + "_")
-        ]
+        definitions = list(_definitions_in(scope))
+        fitting = [each for each in definitions if each.name == name]
+        if not (fitting or re.search(rf"\b{re.escape(name)}\b", source)):
+            fitting = [each for each in definitions if _is_template_of(name, each, is_generated)]
         if not fitting:
             break  # an inherited test is shown at its class
-        found = max(reversed(fitting), key=lambda each: len(each.name))
-        body, line = found.body, found.lineno
+        scope = found = max(reversed(fitting), key=lambda each: len(each.name))
+        line, is_generated = found.lineno, found.name != name or bool(found.decorator_list)
     return line
+
+
+def _definitions_in(scope: ast.AST) -> Iterator[_Definition]:
+    """Those under an `if`, a `try` or a `with` too."""
+    for each in ast.iter_child_nodes(scope):
+        if isinstance(each, _Definition):
+            yield each
+        elif isinstance(each, ast.stmt | ast.ExceptHandler):
+            yield from _definitions_in(each)
+
+
+def _is_template_of(name: str, definition: _Definition, in_a_template: bool) -> bool:
+    """A plain `test_add` is not where an inherited `test_add_many` is written."""
+    if isinstance(definition, ast.ClassDef):
+        return name.startswith(definition.name)
+    return name.startswith(definition.name + "_") and (in_a_template or bool(definition.decorator_list))
