@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from civitals.exporters import json_report, markdown, terminal
+from civitals.exporters import terminal
+from civitals.monitor.cli import formats
 from civitals.monitor.explain.log_files import logs_in
 from civitals.monitor.explain.story import Story
 from civitals.monitor.explain.verdict import report_of
@@ -24,8 +25,8 @@ def explain(arguments: argparse.Namespace) -> int:
     assert worst
     if logs[1:]:
         worst.notes += [f"This is the worst of the archive's {len(logs):,} jobs.", *others[:_MAX_OTHER_JOBS]]
-    as_text = markdown.summary if arguments.format == "markdown" else terminal.explanation
-    sys.stdout.buffer.write(json_report.encode(worst) if arguments.format == "json" else as_text(worst).encode())
+    form = arguments.format
+    sys.stdout.buffer.write(terminal.explanation(worst).encode() if form == "text" else formats.encode(worst, form))
     return 0
 
 

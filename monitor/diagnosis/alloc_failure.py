@@ -6,7 +6,7 @@ from civitals.monitor.diagnosis.resources import ADDRESS_SPACE
 from civitals.monitor.diagnosis.scene import Scene
 from civitals.monitor.diagnosis.shares import ledger_holdings, with_request
 from civitals.monitor.model.marks import Refused, moment_of
-from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.report import TEST_PHASES, Contributor, Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import family
@@ -33,7 +33,7 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused) -> Finding:
         finding.evidence.insert(
             0, f"the error doesn't give the request's size, so it is counted as the {size(left)} that was left"
         )
-        if finding.cause != "test" and finding.phase in ("setup", "call", "teardown") and left > limit.size / 20:
+        if finding.cause != "test" and finding.phase in TEST_PHASES and left > limit.size / 20:
             finding.advice += " If the victim fails when run alone too, its own request is also too large."
     return finding
 
@@ -81,8 +81,7 @@ def _without_a_limit(job: Job, worker: Worker, refused: Refused) -> Finding:
 
 def refusal_outside_tests(job: Job, step: Step) -> Finding | None:
     """A failed command whose last line is an allocator's error, where no test accounts for the failure."""
-    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.tests)
-    if not (step.ended and step.status and step.ended.last_words == "out_of_memory") or tests_failed:
+    if not (step.ended and step.status and step.ended.last_words == "out_of_memory") or job.a_test_failed_in(step):
         return None
     return Finding(
         kind="alloc_failure",

@@ -15,7 +15,7 @@ from civitals.monitor.diagnosis.printed import printed_outside_tests, with_print
 from civitals.monitor.diagnosis.stalls import explain_stall, explain_stop
 from civitals.monitor.diagnosis.stops import Stop, stop_of
 from civitals.monitor.model import marks
-from civitals.monitor.model.report import IMPORTANCE, Finding
+from civitals.monitor.model.report import Finding
 from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import count, duration
 from civitals.monitor.timeline.job import Job
@@ -76,9 +76,7 @@ def _passed(job: Job, step: Step, finding: Finding) -> bool:
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:
-    findings = sorted(
-        findings, key=lambda each: (each.severity != "error", IMPORTANCE.index(each.kind), each.at_seconds or 0)
-    )
+    findings = sorted(findings, key=lambda each: (each.rank, each.at_seconds or 0))
     return merge_cascades(findings)[:MAX_FINDINGS]
 
 

@@ -1,6 +1,7 @@
 """Gathers the findings of a step whose GPU failed it."""
 
-from civitals.monitor.diagnosis.gpu_faults import commands_fault, gpu_faults
+from civitals.monitor.diagnosis.context_faults import commands_fault
+from civitals.monitor.diagnosis.gpu_faults import gpu_faults
 from civitals.monitor.diagnosis.gpu_oom import explain_gpu_oom
 from civitals.monitor.model.marks import moment_of
 from civitals.monitor.model.report import Finding
@@ -34,8 +35,7 @@ def _ooms(job: Job, worker: Worker, budget: int) -> list[Finding]:
 
 def gpu_error_outside_tests(job: Job, step: Step) -> Finding | None:
     """A failed command whose last words are a GPU's, where no test accounts for the failure."""
-    tests_failed = any(each.outcome == "failed" for worker in job.workers_of(step) for each in worker.tests)
-    error = step.ended.gpu_error if step.ended and step.status and not tests_failed else None
+    error = step.ended.gpu_error if step.ended and step.status and not job.a_test_failed_in(step) else None
     if step.ended is None or error is None:
         return None
     return commands_fault(job, error, step.ended.t) if error.fault else explain_gpu_oom(job, None, error, step.ended.t)

@@ -121,7 +121,7 @@ def held_by(level: Level, wanted: Callable[[Process], bool]) -> dict[str, int]:
 def polled_peak(job: Job, step: Step) -> int | None:
     if step is job.first_step:
         return job.gpus.peak
-    levels = job.gpus.between(step.started.t, step.ended.t if step.ended else job.now)
+    levels = job.gpus.between(step.started.t, job.end_of(step))
     return (
         max((sum(held_by(each, lambda process: job.is_in(process, step)).values()) for each in levels), default=0)
         or None

@@ -98,7 +98,7 @@ def _fullest_moments(job: Job, step: Step) -> Iterator[_Moment]:
     """For each device by the polls, and for each pool by its peak, which no spike escapes."""
     workers = job.workers_of(step)
     fullest: dict[str, _Moment] = {}
-    for level in job.gpus.between(step.started.t, step.ended.t if step.ended else job.now):
+    for level in job.gpus.between(step.started.t, job.end_of(step)):
         for device, seen in level.devices.items():
             most = fullest[device].seen.used or 0 if device in fullest else 0
             ours = [each for each in seen.members if job.is_in(each, step)]

@@ -93,10 +93,9 @@ def _without_samples(job: Job, mark: Printed) -> Finding:
 
 def printed_outside_tests(job: Job, step: Step) -> Finding | None:
     """For a failed command, where no test accounts for the failure."""
-    workers = job.workers_of(step)
-    if not step.status or any(each.outcome == "failed" for worker in workers for each in worker.tests):
+    if not step.status or job.a_test_failed_in(step):
         return None
-    loose = [mark for worker in workers for mark in worker.printed if not mark.ids]
+    loose = [mark for worker in job.workers_of(step) for mark in worker.printed if not mark.ids]
     loose = [mark for mark in loose if mark.kind not in _DEATHS] or loose
     return _without_samples(job, loose[-1]) if loose else None
 

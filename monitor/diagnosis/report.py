@@ -35,7 +35,7 @@ def diagnose(job: Job, step: Step | None = None) -> Report:
     if step is None:
         raise ValueError("it holds no step")
     workers = job.workers_of(step)
-    end = step.ended.t if step.ended else job.now
+    end = job.end_of(step)
     tests = _results(job, step, end)
     silencer = Silencer(job, step)
     notes = [note.text for note in job.notes] + silencer.problems
@@ -118,7 +118,7 @@ def summarise(job: Job, step: Step, status: JobStatus) -> JobSummary:
         status=status,
         exit_code=step.exit_code,
         started_at=datetime.fromtimestamp(started_at, timezone.utc).isoformat(timespec="milliseconds"),
-        duration_seconds=round((step.ended.t if step.ended else job.now) - step.started.t, 3),
+        duration_seconds=round(job.end_of(step) - step.started.t, 3),
         cpu_seconds=None if step.cpu_seconds is None else round(step.cpu_seconds, 2),
         peak_memory_bytes=step.peak_memory,
         memory_limit_bytes=job.memory_limit,

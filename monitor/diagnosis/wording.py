@@ -3,7 +3,7 @@
 from civitals.monitor.diagnosis.advice import advice
 from civitals.monitor.diagnosis.resources import ADDRESS_SPACE, MEMORY
 from civitals.monitor.diagnosis.scene import Scene
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import TEST_PHASES, Finding
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import family
@@ -19,7 +19,7 @@ def finding(kind: str, what_happened: str, scene: Scene, cause: str | None = Non
     summary = f"{what_happened} {_sentence(_holds(scene, share))}"
     if split.runner_up:
         summary += f" Besides that, {_holds(scene, split.runner_up)}."
-    if share != "test" and activity.phase in ("setup", "call", "teardown") and split.runner_up != "test":
+    if share != "test" and activity.phase in TEST_PHASES and split.runner_up != "test":
         own = split.shares.get("test", 0)
         summary += f" The test itself accounts for {resource.show(own) if own else 'none of it'}."
     evidence = [note for note, amount in split.notes().items() if amount >= _WORTH_A_NOTE * split.total]

@@ -27,9 +27,7 @@ def report_of(story: Story) -> Report:
     episodes = _episodes(story)
     findings = [_finding(story, episode) for episode in episodes]
     status = _status(story, list(zip(episodes, findings, strict=True)))
-    findings = _without_repeats(
-        sorted(findings, key=lambda each: (each.severity != "error", IMPORTANCE.index(each.kind)))
-    )
+    findings = _without_repeats(sorted(findings, key=lambda each: each.rank))
     started = time_of(story.first)
     job = JobSummary(
         id=story.name,

@@ -8,6 +8,7 @@ from civitals.monitor.model.marks import Outcome
 
 JobStatus = Literal["running", "passed", "failed", "timed_out", "interrupted", "lost", "finished"]
 Phase = Literal["collection", "setup", "call", "teardown", "exit"]
+TEST_PHASES = ("setup", "call", "teardown")
 Severity = Literal["error", "warning"]
 Unit = Literal["bytes", "seconds", "count"]
 HolderType = Literal["test", "fixture", "harness", "worker", "job", "process"]
@@ -65,6 +66,11 @@ class Finding(Struct, kw_only=True):
     suspects: list[str] = []  # the tests that shared the process, where there is no telling which was the victim
     figures: dict[str, int] = {}  # the bytes that a printed message gives
     history: Precedent | None = None  # `None` if no earlier run says anything of it
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The most important sorts first."""
+        return self.severity != "error", IMPORTANCE.index(self.kind)
 
 
 class AllocatorUse(Struct, gc=False):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from civitals.monitor.model import marks
 from civitals.monitor.model.gpu_marks import GpuMark
-from civitals.monitor.model.report import Phase
+from civitals.monitor.model.report import TEST_PHASES, Phase
 from civitals.monitor.timeline.balance import Balance, SpaceChange
 from civitals.monitor.timeline.fixtures import Fixtures
 from civitals.monitor.timeline.pools import Pools
@@ -255,7 +255,7 @@ class Worker:
     def owner_at(self, t: float) -> Span:
         """A fixture that is being set up or torn down, or else the test or file."""
         span, phase, _ = self.activity_at(t)
-        return (phase in ("setup", "call", "teardown") and self.fixtures.busy_at(t)) or span or self.harness
+        return (phase in TEST_PHASES and self.fixtures.busy_at(t)) or span or self.harness
 
     def grower_at(self, t: float) -> Span:
         """Who answers for growth that no reading has covered: as above, or an import or a plugin."""

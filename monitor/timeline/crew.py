@@ -1,0 +1,124 @@
+"""A job's workers: whose each mark is, and whom each process works for."""
+
+from civitals.monitor.model import marks, records
+from civitals.monitor.model.report import TEST_PHASES
+from civitals.monitor.timeline.child_usage import Readings, take_sample
+from civitals.monitor.timeline.processes import Process, Snapshot
+from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import START_TIME_RESOLUTION, Worker
+
+_RELAY_SECONDS = 0.2  # an inner `run`'s last output reaches the outer one a little after its end
+
+
+class Crew:
+    def __init__(self, steps: dict[str, Step], live: dict[int, Process]) -> None:
+        """The job keeps `steps` and `live` up to date."""
+        self.workers: list[Worker] = []
+        self.sampled: list[Worker] = []
+        self.active: dict[Worker, None] = {}  # those with marks since the last sample, in order
+        self._steps = steps
+        self._live = live
+        self._streams: dict[tuple[str, str], Worker | None] = {}  # `None` for a session inside a test
+        self._switches: dict[tuple[str, str], str] = {}  # whose marks each file of several workers is at
+        self._workers_by_process: dict[tuple[int, int], Worker] = {}
+        self._by_worker: dict[Worker, Readings] = {}
+
+    def apply(self, record: records.Marked, mark: marks.Mark, now: float) -> bool:
+        """Says whether a worker took the mark."""
+        file = record.step, record.stream
+        if isinstance(mark, marks.Switch):
+            self._switches[file] = f"{record.stream}#{mark.to}"
+            return False
+        key = (record.step, self._switches[file]) if file in self._switches else file
+        if worker := self._streams.get(key):
+            if worker.header.runner == "output" and self._is_anothers_output(worker.step, mark):
+                return False
+            worker.apply(mark)
+            self.active[worker] = None
+            return True
+        if isinstance(mark, marks.Header) and key not in self._streams:
+            self._streams[key] = self._add_worker(*key, mark, now)
+        return False
+
+    def _is_anothers_output(self, step: str, mark: marks.Mark) -> bool:
+        """That of a test which a probe follows, or of a `run` inside this one."""
+        if isinstance(mark, marks.Running) and not mark.ids:
+            return False
+        probed = (each for each in self._by_worker if not each.is_outside and not _is_below_ctest(each.process))
+        return self._has_inner_step(step, mark.t) or any(each.activity_at(mark.t).span for each in probed)
+
+    def _has_inner_step(self, step: str, t: float) -> bool:
+        inner = (each for each in self._steps.values() if each.parent is self._steps[step] and each.started.t <= t)
+        return any(each.ended is None or t < each.ended.t + _RELAY_SECONDS for each in inner)
+
+    def _add_worker(self, step: str, stream: str, header: marks.Header, now: float) -> Worker | None:
+        worker = Worker(header, step, stream, f"main{len(self.workers) + 1}" if self.workers else "main")
+        above = (self._workers_by_process.get(entry) for entry in header.lineage[1:])
+        worker.parent = parent = next(filter(None, above), None)
+        in_a_test = parent and parent.activity_at(header.t).phase in TEST_PHASES
+        if parent and in_a_test and (not parent.is_outside or header.runner == "mark"):
+            return None  # a session that a test started is part of that test
+        if header.lineage and worker.is_outside and header.runner != "mark" and self._has_inner_step(step, now):
+            return None
+        for identity in header.lineage[:1]:
+            other = self._workers_by_process.get(identity)
+            if other and header.runner == "ctest" and not other.is_outside:  # it still tells how the process ended
+                worker.is_superseded, other.parent = True, worker
+                break
+            if other and worker.is_outside and not other.exit:
+                return None  # what is known from inside the process is better
+            if other and other.is_outside:
+                other.process = None
+                if not worker.is_outside:  # or it is the same program's next round
+                    other.is_superseded, worker.parent = True, other
+            self._workers_by_process[identity] = worker
+            for process in list(self._live.values()):
+                below = worker.is_outside and not process.worker and process.parent and process.parent.worker is worker
+                if below or (process.local_pid, process.start_tick) == identity:
+                    self.place(process)
+        self.workers.append(worker)
+        return worker
+
+    def place(self, process: Process) -> None:
+        """Decides whom a process works for. The marks up to its start are in by now."""
+        place_below_run(process, self._steps[process.step])
+        if worker := self._workers_by_process.get((process.local_pid, process.start_tick)):
+            process.worker, process.starter, worker.process = worker, None, process
+            return
+        worker = process.parent.worker if process.parent else None
+        if process.parent is None and not process.ours and not process.entry:
+            # An orphan can be placed if one worker was busy.
+            window = process.started, process.started + START_TIME_RESOLUTION
+            busy = [each for each in self._by_worker if any(each.attempts_between(*window))]
+            worker = busy[0] if len(busy) == 1 else None
+        if worker:
+            process.worker, process.starter = worker, worker.starter_of(process)
+
+    def sample(self, snapshot: Snapshot, since: float) -> None:
+        by_worker: dict[Worker, Readings] = {}
+        for process, reading in snapshot.processes.items():
+            if process.worker and not (process.name == "civitals" and process.worker.header.runner == "mark"):
+                by_worker.setdefault(process.worker, {})[process] = reading
+                outer = process.worker.parent
+                if outer and outer.is_outside and not outer.is_superseded:  # its test includes that whole session
+                    by_worker.setdefault(outer, {})[process] = reading
+        self.sampled = [*{**self.active, **by_worker, **self._by_worker}]
+        for worker in {**self.active, **by_worker}:
+            take_sample(worker, self._by_worker.get(worker, {}), by_worker.get(worker, {}), since)
+        self._by_worker, self.active = by_worker, {}
+
+
+def place_below_run(process: Process, step: Step) -> None:
+    """Of the children of `run`, one is the command and the rest are helpers."""
+    if process.parent and process.parent.pid == step.started.run_pid:
+        if step.command_pid == process.local_pid:
+            step.command = process
+        else:
+            process.ours |= step.command_pid is not None or process.started + START_TIME_RESOLUTION < step.started.t
+
+
+def _is_below_ctest(process: Process | None) -> bool:
+    """What such a process prints goes to ctest, which runs other tests beside it."""
+    while process and process.name not in ("ctest", "ctest3"):
+        process = process.parent
+    return process is not None
