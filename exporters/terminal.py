@@ -47,7 +47,8 @@ def verdict(report: Report) -> str:
     lines = _opening(report, _MAX_FINDINGS_SHOWN)
     lines += _test_table("heaviest tests", _heaviest(report.tests, 5 if report.findings else 3, _WORTH_LISTING))
     lines += [f"  note: {note}" for note in report.notes]
-    if report.findings or report.job.status not in ("passed", "finished"):
+    is_recorded = "log" not in report.sources  # `explain` keeps no job to ask about
+    if is_recorded and (report.findings or report.job.status not in ("passed", "finished")):
         lines.append(f"  more: civitals report {report.job.id}")
     return joined(lines)
 

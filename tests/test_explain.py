@@ -175,6 +175,14 @@ def test_a_logs_words_stay_text(civitals):
     assert not any(line.lstrip().startswith("::") for line in shown.splitlines())
 
 
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_a_logs_verdict_points_to_no_recording(civitals, form):
+    civitals.write("job.log", "##[error]Process completed with exit code 137.\n")
+    shown = civitals.cli("explain", "job.log", "--format", form).out.decode()
+    assert "killed/signal" in shown
+    assert "civitals report" not in shown
+
+
 def read(*lines):
     """A number among the lines is that many seconds."""
     now, text = datetime(2026, 3, 1), ""
