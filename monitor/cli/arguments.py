@@ -48,22 +48,30 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     run = command("run", "run a command, record it and print a verdict", "%(prog)s [options] -- COMMAND...")
     run.add_argument("--name", help="the job's name (default: CIVITALS_NAME, the CI job's, or the command's)")
-    run.add_argument("--timeout", type=duration, metavar="34m", help="take stacks, end the command and exit 124")
-    run.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
     run.add_argument(
-        "--html", type=Path, metavar="FILE", help="also write it as a page with charts, which works offline"
+        "--timeout", type=duration, metavar="34m", help="at this limit, take stacks, end the command and exit 124"
     )
+    run.add_argument("--json", type=Path, metavar="FILE", help="also write the report as JSON")
+    run.add_argument("--html", type=Path, metavar="FILE", help="also write it as an offline page with charts")
     run.add_argument("--markdown", type=Path, metavar="FILE", help="also write the verdict as Markdown")
-    run.add_argument("--baseline", type=Path, metavar="REPORT.json", help="warn of tests that take far more than there")
+    run.add_argument("--baseline", type=Path, metavar="REPORT.json", help="warn of regressions against that report")
     run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
     run.add_argument("--remote-write", metavar="URL", help="push metrics there, unless a daemon records the job")
-    run.add_argument("--no-probe", action="store_true", help="leave PYTHONPATH alone, and go without test names")
-    run.add_argument("--no-peak-reset", action="store_true", help="leave the peak that getrusage reports alone")
-    run.add_argument("--no-read-output", action="store_true", help="let the command inherit stdout and stderr")
+    run.add_argument(
+        "--no-probe", action="store_true", help="leave PYTHONPATH alone; pytest, unittest and `mark` then name no tests"
+    )
+    run.add_argument(
+        "--no-peak-reset", action="store_true", help="don't reset getrusage's peak; tests' peaks are then sampled"
+    )
+    run.add_argument(
+        "--no-read-output",
+        action="store_true",
+        help="leave stdout and stderr alone; googletest, ctest, Go and Rust then name no tests",
+    )
     run.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     agent = command("agent", "record jobs as a daemon and serve their metrics")
-    agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"default: {DEFAULT_LISTEN}")
+    agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"for metrics (default: {DEFAULT_LISTEN})")
     agent.add_argument("--remote-write", metavar="URL", help="also push the metrics there")
     agent.add_argument("--config", type=Path, metavar="FILE", help="TOML; the environment and flags override it")
 
@@ -73,7 +81,9 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     jobs = command("jobs", "list the recorded jobs, newest first")
     report = command("report", "print a job's report")
-    report.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help="default: the newest job")
+    report.add_argument(
+        "job", nargs="?", metavar="JOB_ID|FILE", help="a job, an export or a --json file (default: the newest job)"
+    )
     jobs.add_argument("--format", choices=("text", "json"), default="text")
     report.add_argument("--format", choices=("text", "json", "markdown", "html"), default="text")
 
@@ -83,8 +93,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     history.add_argument("--format", choices=("text", "json"), default="text")
 
     export = command("export", "write one job's recording to a file")
-    export.add_argument("job", metavar="JOB_ID")
-    export.add_argument("file", type=Path, metavar="FILE")
+    export.add_argument("job", metavar="JOB_ID", help="as `civitals jobs` lists it")
+    export.add_argument("file", type=Path, metavar="FILE", help="is overwritten; `civitals report FILE` reads it")
 
     explain = command("explain", "say what a job's log shows of OOMs, timeouts and crashes")
     explain.add_argument("log", metavar="LOG", help="text, gzip or the CI's zip; - for stdin")
@@ -92,7 +102,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     mark = command("mark", "name a test of a script that runs under civitals; elsewhere it does nothing")
     mark.add_argument("event", choices=("start", "end"))
-    mark.add_argument("name", metavar="NAME")
+    mark.add_argument("name", metavar="NAME", help="the test's id, the same for `start` and `end`")
     mark.add_argument("--status", type=int, default=0, metavar="CODE", help="with `end`: the test's exit code")
 
     command("demo", "run a small suite in which an innocent test runs out of memory")
