@@ -19,7 +19,8 @@ SUITE = """
     import os, pytest
     @pytest.fixture(scope="session")
     def model():
-        return b"m" * (int(os.environ.get("MODEL", 1)) << 20)
+        loaded = b"m" * (int(os.environ.get("MODEL", 1)) << 20)
+        return loaded[: len(loaded) // 4]
     def test_uses_the_model(model):
         pass
     def test_load():

@@ -9,7 +9,7 @@ from civitals.monitor.diagnosis.silencing import Silencer
 from civitals.monitor.history.runs import trouble_of
 from civitals.monitor.model.history import Regression
 from civitals.monitor.model.records import Compared
-from civitals.monitor.model.report import IMPORTANCE, Contributor, Finding, Report
+from civitals.monitor.model.report import Contributor, Finding, Report
 from civitals.monitor.model.units import count, duration, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
@@ -42,7 +42,7 @@ def with_history(job: Job, step: Step, report: Report, latest: Compared | None =
             if rest := alike[_SHOWN_OF_A_MEASURE:]:
                 shown[0].evidence.append(f"at least {count(len(rest), 'more test')} rose too, such as {rest[0].test}")
             findings += shown
-    findings.sort(key=lambda each: (each.severity != "error", IMPORTANCE.index(each.kind)))
+    findings.sort(key=lambda each: each.rank)
     return replace(report, findings=findings[:MAX_FINDINGS])
 
 

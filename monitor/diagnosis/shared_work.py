@@ -15,6 +15,11 @@ def shared_work(worker: Worker) -> dict[Attempt, tuple[float, int]]:
             seconds, held = found.get(attempt, (0.0, 0))
             found[attempt] = round(seconds + max(0.0, end - max(start, covered_until)), 6), held + max(0, memory)
         covered_until = max(covered_until, end)  # one may be inside another
+    for fixture in worker.fixtures.spans:  # building it may have taken more than it keeps
+        attempt = worker.activity_at(fixture.end or fixture.start).span
+        if isinstance(attempt, Attempt) and attempt in found and attempt.first and attempt.peak_was_reset:
+            seconds, held = found[attempt]
+            found[attempt] = seconds, max(held, fixture.peak - attempt.first.memory)
     return found
 
 

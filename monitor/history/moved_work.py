@@ -1,4 +1,4 @@
-"""A lazy load, or the passing peak of a shared fixture, falls on whichever test comes first. That is no regression."""
+"""A lazy load falls on whichever test comes first. That is no regression."""
 
 import heapq
 from collections.abc import Mapping

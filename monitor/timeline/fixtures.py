@@ -14,6 +14,7 @@ class Fixtures:
 
     def make_ready(self, fixture: Span, mark: marks.FixtureReady, t: float) -> None:
         fixture.end, fixture.failed = t, mark.failed
+        fixture.peak = mark.r.peak_resident - mark.r.mapped_files if mark.r else 0
         self._live[fixture.name, fixture.scope] = fixture
 
     def apply(self, mark: marks.FixtureTeardown | marks.FixtureDone | marks.Uses, t: float) -> None:

@@ -27,6 +27,7 @@ class Span:
     scope: str = ""  # a fixture's
     role: Literal["", "import", "report", "output"] = ""  # of the harness's work in the middle of a test
     in_background: bool = False  # it stands for the threads that a test left running
+    peak: int = 0  # of the process, from the start of the test to the end of this fixture's setup
     failed: bool = False  # a fixture's setup raised
     teardown_at: float | None = None
     released: float | None = None  # when a fixture's teardown ended
