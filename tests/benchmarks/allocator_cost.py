@@ -9,10 +9,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from probe_cost import GOAL_SECONDS, added_and_base
+from probe_cost import added_and_base
 
 from rigs.gpu import FakeGpu, gpu_python
 
+GOAL_SECONDS = 0.0002
 TOGGLE = """
         recorder = probe._recorder
         session.other = getattr(session, "other", Idle())

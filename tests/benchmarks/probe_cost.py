@@ -1,6 +1,6 @@
-"""CPU time that the probe adds to a trivial test. The goal is at most 0.2 ms.
+"""How the CPU time that the probe adds to a test is measured.
 
-A shared machine's speed drifts by more than that between two runs, so one pytest process takes turns:
+A shared machine's speed drifts by more than that time between two runs, so one pytest process takes turns:
 a block of tests with the probe's hooks registered, then a block without.
 """
 
@@ -12,7 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-GOAL_SECONDS = 0.0002
 BLOCK, BLOCKS = 50, 400
 CONFTEST = f"""
 import json, time
@@ -46,13 +45,3 @@ def added_and_base(python, toggle, preamble="", body="pass", env=None):
         seconds = json.loads(Path(folder, "seconds.json").read_text())
     probed, bare = seconds[0::2], seconds[1::2]
     return statistics.median(one - other for one, other in zip(probed, bare, strict=True)), statistics.median(bare)
-
-
-def main():
-    added, base = added_and_base(sys.executable, TOGGLE)
-    print(f"probe: {added * 1e3:.3f} ms of CPU a test, {added / GOAL_SECONDS:.2f} of the goal")
-    print(f"       a trivial test takes {base * 1e3:.3f} ms without it, so {1 + added / base:.2f}x")
-
-
-if __name__ == "__main__":
-    main()
