@@ -196,5 +196,4 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
 
 
 def _gpu_growth(test: AttemptResult) -> str:
-    bound = any(each.peak_bound for gpu in test.gpus for each in gpu.allocators)
-    return ">=" * bound + size_or_dash(test.allocator_total("growth_bytes"))
+    return ">=" * (not test.gpu_peak_is_exact) + size_or_dash(test.allocator_total("growth_bytes"))

@@ -44,8 +44,6 @@ class MachineGpus:
         self.read()
 
     def new_xids(self) -> list[records.Xid]:
-        if not self._sources:
-            return []
         xids = [xid for source in self._sources.values() for xid in source.new_xids()]
         self._xid_counts.update(xid.uuid for xid in xids)
         return xids

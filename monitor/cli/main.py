@@ -33,8 +33,8 @@ def _load(arguments: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
             raise
         restore_signals()
         run_unwatched(arguments.command, error)
-    gc.freeze()  # a job's records are many and long-lived, and each full collection would go through them all
-    gc.set_threshold(20_000, 20, 20)
+    gc.freeze()  # what has been imported stays for good
+    gc.set_threshold(20_000, 20, 20)  # a job's records are many and long-lived, so collect seldom
     command: Callable[[argparse.Namespace], int] = getattr(module, action)
     return command
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from civitals.monitor.model.history import Figures
 
 _TOLERANCES = {"seconds": 0.35, "growth": 0.1, "gpu_growth": 0.1}
-_FACTORS = {"seconds": 3.0, "growth": 1.5, "gpu_growth": 1.5}  # of a rise or a fall that is more than noise
+SECONDS_FACTOR, BYTES_FACTOR = 3.0, 1.5  # of a rise or a fall that is more than noise
+_FACTORS = {"seconds": SECONDS_FACTOR, "growth": BYTES_FACTOR, "gpu_growth": BYTES_FACTOR}
 _MAX_FALLS = 64
 
 

@@ -4,13 +4,12 @@ import heapq
 from statistics import median
 from typing import NamedTuple
 
-from civitals.monitor.history.moved_work import MovedWork
+from civitals.monitor.history.moved_work import BYTES_FACTOR, SECONDS_FACTOR, MovedWork
 from civitals.monitor.history.runs import is_on_default_branch
 from civitals.monitor.model.history import Figures, Measure, Regression, Run
 from civitals.monitor.model.units import MIB
 
-_LEAST_BYTES, _BYTES_FACTOR = 64 * MIB, 1.5
-_LEAST_SECONDS, _SECONDS_FACTOR = 3.0, 3.0
+_LEAST_BYTES, _LEAST_SECONDS = 64 * MIB, 3.0
 _WELL_SAMPLED = 0.5  # seconds
 _PACE_SECONDS, _PACE_TESTS = 0.02, 5
 _RUNS = 10
@@ -84,7 +83,7 @@ def _in_bytes(
     if not (known and growth and peak):
         return None
     usual, usual_peak = _usual([each for each, _ in known]), _usual([each for _, each in known])
-    is_above = growth > max(usual * _BYTES_FACTOR, usual + _LEAST_BYTES) and peak > usual_peak + _LEAST_BYTES / 2
+    is_above = growth > max(usual * BYTES_FACTOR, usual + _LEAST_BYTES) and peak > usual_peak + _LEAST_BYTES / 2
     return (growth, usual, len(known)) if is_above else None
 
 
@@ -104,7 +103,7 @@ def _in_time(now: Figures, before: list[_Before]) -> tuple[float, float, int] | 
     if not (known and now.seconds):
         return None
     expected = _usual([seconds * slowdown for seconds, slowdown in known])
-    is_above = now.seconds > max(expected * _SECONDS_FACTOR, expected + _LEAST_SECONDS)
+    is_above = now.seconds > max(expected * SECONDS_FACTOR, expected + _LEAST_SECONDS)
     return (now.seconds, _usual([seconds for seconds, _ in known]), len(known)) if is_above else None
 
 

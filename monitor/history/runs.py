@@ -38,7 +38,7 @@ def _figures(test: AttemptResult) -> Figures:
         test.peak_exact,
         test.allocator_total("growth_bytes") if test.gpus else None,
         test.gpu_peak_bytes,
-        not any(each.peak_bound for gpu in test.gpus for each in gpu.allocators),
+        test.gpu_peak_is_exact,
     )
 
 

@@ -110,6 +110,10 @@ class AttemptResult(Struct, gc=False):
     shared_seconds: float = 0.0
     shared_memory_bytes: int = 0
 
+    @property
+    def gpu_peak_is_exact(self) -> bool:
+        return not any(each.peak_bound for gpu in self.gpus for each in gpu.allocators)
+
     def allocator_total(self, figure: Literal["growth_bytes", "retained_bytes"]) -> int | None:
         """Over all devices."""
         amounts = [getattr(each, figure) for gpu in self.gpus for each in gpu.allocators]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import signal_name
 from civitals.monitor.probe.civitals_probe import gpu_messages
+from civitals.monitor.probe.civitals_probe.exceptions import in_bytes
 
 FIGURES = ("requested", "total", "free", "allocated", "reserved", "allowed")
 
@@ -185,7 +186,6 @@ _ONLY_A_MENTION = re.compile(
 _CASE = re.compile(r"(?<=\.py::)[^\s\[]{1,500}\[[^\]]{0,1000}\]")  # a parameter of pytest's may be any text
 _WINDOWS_CRASHES = (0xC0000005, 0xC000001D, 0xC00000FD, 0xC0000374, 0xC0000409)
 _REQUEST = re.compile(r"(?:allocate|allocation of|allocating|of size) (\d{1,20}(?:\.\d{1,6})?)\.? ?(bytes|[KMGTPE]iB)")
-_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
 def find(line: str) -> Message | None:
@@ -206,9 +206,7 @@ def _from_the_table(line: str) -> Message | None:
         if any(each in line for each in keywords) and re.search(row.pattern, line):
             kind, _, cause = row.verdict.partition("/")
             request = _REQUEST.search(line) if kind == "alloc_failure" else None
-            figures = (
-                {"requested": min(2**62, int(float(request[1]) * 1024 ** _UNITS.index(request[2])))} if request else {}
-            )
+            figures = {"requested": min(2**62, in_bytes(request[1], request[2]))} if request else {}
             return Message(kind, cause, row.what, figures, is_of_the_job=row in _OF_THE_JOB)
     return None
 

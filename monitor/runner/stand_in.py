@@ -65,10 +65,8 @@ class StandIn:
 
     def update(self, ended: Sequence[Ended], running: list[str]) -> list[marks.Mark]:
         t, found = time.monotonic(), list[marks.Mark]()
-        cut_short = [each for each in ended if each.outcome == "unfinished" and each.test not in running]
-        if running:  # so the process goes on
-            cut_short = []
-        cut_short = [each for each in cut_short if not each.has_cases]
+        # While another test runs, the process goes on.
+        cut_short = [each for each in ended if each.outcome == "unfinished" and not (running or each.has_cases)]
         wholes = [each for each in ended if each.has_cases]
         finished = [each for each in ended if each not in cut_short and each not in wholes]
         unseen = [each for each in finished if each.test not in self.shown and each.began]

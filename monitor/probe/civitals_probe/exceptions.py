@@ -29,6 +29,10 @@ _SHORTAGE_WORDS = (
 )
 
 
+def in_bytes(number: str, unit: str) -> int:
+    return int(float(number) * (1 << 10 * _UNITS.index(unit)))
+
+
 def _chain(error: BaseException) -> Iterator[BaseException]:
     pending = [error]
     for _ in range(_MAX_CHAINED):
@@ -48,7 +52,7 @@ def refused_allocation(failure: BaseException, limited: bool) -> dict[str, objec
     for error in _chain(failure):
         if _is_refusal(error) or (limited and _is_unmappable_library(error)):
             request = _REQUEST.search(str(error)[:2000])
-            requested = int(float(request[1]) * 1024 ** _UNITS.index(request[2])) if request else None
+            requested = in_bytes(request[1], request[2]) if request else None
             return {"requested": requested, "raised_by_code": _came_from_raise(error.__traceback__)}
     return None
 
