@@ -9,6 +9,7 @@ from civitals.monitor.cli.baseline import leave_baseline
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.history.comparison import compare
 from civitals.monitor.history.runs import run_of
+from civitals.monitor.history.overview import of_findings
 from civitals.monitor.model.history import Figures, Run, Trouble
 from rigs import MIB
 from rigs.product import PYTEST
@@ -206,3 +207,9 @@ def test_a_leak_is_the_same_finding_whichever_test_it_hits_and_another_shard_say
     assert compare(now, [run({"other": figures()}, commit="c")]).precedents == []
     on_main = run({}, [Trouble("oom_kill", "leak", "error", "a", "leaker")], branch="main")
     assert compare(now, [on_main]).precedents[0][1].labels == ["default_branch"]
+
+
+def test_the_latest_job_is_found_among_those_of_one_second():
+    killed = [Trouble("killed", "signal", "error", None, None)]
+    runs = [run({}, killed, id=name, started_at=f"2026-03-01T10:00:00.{name}00+00:00") for name in ("1", "9", "5")]
+    assert [each.latest.id for each in of_findings(lambda: runs).findings] == ["9"]

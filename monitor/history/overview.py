@@ -44,6 +44,7 @@ def of_findings(runs: Callable[[], Iterable[Run]]) -> History:
             alike.append(Run(run.job, run.troubles, {each: run.tests[each] for each in victims if each in run.tests}))
     found: list[Recurrence] = []
     for alike in by_name.values():
+        alike.sort(key=lambda run: run.job.started_at or "", reverse=True)  # ids order them only to the second
         first = len(found)
         for run, trouble in [(each, it) for each in alike for it in each.troubles]:
             if not any(is_alike(trouble, each.finding) for each in found[first:]):
