@@ -26,8 +26,9 @@ class ChildUsage:
 
 def take_sample(worker: Worker, before: Readings, now: Readings, since: float) -> None:
     """`before` and `now` hold the worker's processes at the last tick and at this one, begun at `since`."""
-    if len(before) > 1 or len(now) > 1:
-        for unsettled in worker.attempts[worker.settled :]:
+    has_children = len(before) > 1 or len(now) > 1
+    for unsettled in worker.attempts[worker.settled :]:
+        if has_children or unsettled.children:  # its last child may have gone a tick before it ended
             _follow_children(worker, unsettled, before, now, since)
     attempt = worker.attempt
     worker.settled = len(worker.attempts) - (attempt is not None)
