@@ -49,6 +49,7 @@ def verdict(report: Report) -> str:
     """The short form that ends a job's log."""
     lines = _opening(report, _MAX_FINDINGS_SHOWN)
     most = 5 if report.findings else 3
+    lines += _waits(report)
     lines += _test_table("heaviest tests", _heaviest(_with_shared_work(report), most, _WORTH_LISTING))
     if not any(test.peak_memory_bytes for test in report.tests):
         heavy = [each for each in report.processes if each.peak_memory_bytes >= _WORTH_LISTING]
@@ -68,6 +69,7 @@ def explanation(report: Report) -> str:
 def full_report(report: Report) -> str:
     job = report.job
     lines = _opening(report, len(report.findings))
+    lines += _waits(report)
     lines += _test_table("heaviest tests", _heaviest(_with_shared_work(report), 10))
     lines += ["", *_process_table(report.processes)] if report.processes[1:] else []
     lines += [
@@ -81,6 +83,17 @@ def full_report(report: Report) -> str:
     lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
     lines += [f"  note: {note}" for note in report.notes]
     return joined(lines)
+
+
+def _waits(report: Report) -> list[str]:
+    held = [each for each in report.events or () if each.type == "fit"]
+    if not held:
+        return []
+    longest = max(held, key=lambda each: each.seconds)
+    return [
+        f"  --fit made {count(len(held), 'test')} wait for room, {duration(sum(each.seconds for each in held))} in all."
+        f" {shorten(longest.test, 300)} waited longest, {duration(longest.seconds)}."
+    ]
 
 
 def _gpu_at_start(gpu: GpuSummary) -> str:
@@ -126,7 +139,8 @@ def _opening(report: Report, most_findings: int) -> list[str]:
 
 def conclusion(report: Report) -> str | None:
     """For a failed job that no finding explains."""
-    if report.job.status != "failed" or not all(kind_of(each.kind).is_advisory for each in report.findings):
+    explains = (each.severity == "error" or not kind_of(each.kind).is_advisory for each in report.findings)
+    if report.job.status != "failed" or any(explains):
         return None
     if report.incomplete:
         return "civitals could not check everything, so an OOM, timeout or crash can't be ruled out: see the notes."

@@ -19,7 +19,7 @@ from civitals.monitor.model import protocol
 from civitals.monitor.protocol.channel import MAX_REQUEST_BYTES, Channel, Peer, short_address
 from civitals.monitor.replay import reports
 from civitals.monitor.replay.history import look_up
-from civitals.monitor.store import recording
+from civitals.monitor.store import history_files, recording
 
 MAX_CONNECTIONS, MAX_CONNECTIONS_OF_A_USER = 512, 128
 _NOBODY = -2  # root in a container is just another job
@@ -100,6 +100,11 @@ class _Conversation:
             return protocol.Jobs(reports.summaries(self._agent.catalog, self._only_jobs_of()))
         if isinstance(request, protocol.AskHistory):
             return protocol.Past(look_up(self._agent.catalog, request.test, request.name, self._only_jobs_of()))
+        if isinstance(request, protocol.AskRuns):
+            owner = self.peer.uid if self._only_jobs_of() is None else self._only_jobs_of()
+            return protocol.Runs(
+                history_files.latest(self._agent.catalog, owner or 0, request.repository, request.name)
+            )
         if isinstance(request, protocol.Fetch):
             return self._fetch(request.job_id)
         if isinstance(request, protocol.Begin):

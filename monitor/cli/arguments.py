@@ -2,12 +2,13 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.kinds import KINDS
-from civitals.monitor.model.units import parse_duration
+from civitals.monitor.model.units import parse_duration, parse_size_with_unit
 
 DEFAULT_LISTEN = "127.0.0.1:10946"
 
@@ -30,6 +31,23 @@ def duration(text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def size(text: str) -> int:
+    try:
+        return parse_size_with_unit(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def or_auto(parse: Callable[[str], float]) -> Callable[[str], float | str]:
+    return lambda text: text if text == "auto" else parse(text)
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 9999")
+    return int(text)
 
 
 def kinds(text: str) -> list[str]:
@@ -74,6 +92,21 @@ def parse(words: list[str]) -> argparse.Namespace:
         default=[],
         metavar="KIND,...",
         help="exit 1 if the command passed with such a finding, as in over_budget,regression/memory",
+    )
+    run.add_argument(
+        "--test-timeout", type=or_auto(duration), metavar="5m|auto", help="fail a test that runs for longer, and go on"
+    )
+    run.add_argument(
+        "--test-memory",
+        type=or_auto(size),
+        metavar="2GiB|auto",
+        help="fail a test that grows by more, and go on; auto: one that is about to get the job killed",
+    )
+    run.add_argument(
+        "--fit",
+        type=or_auto(size),
+        metavar="8GiB|auto",
+        help="make pytest's heavy tests wait until the memory and GPU memory that they took before are free",
     )
     run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
     run.add_argument("--remote-write", metavar="URL", help="push metrics there, unless a daemon records the job")
@@ -125,6 +158,17 @@ def parse(words: list[str]) -> argparse.Namespace:
     for name in ("base", "new"):
         diff.add_argument(name, metavar=name.upper(), help="a job's id, an export or a --json file")
     diff.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+
+    plan = command("plan", "say how many workers and shards a suite needs on a given machine")
+    plan.add_argument(
+        "jobs", nargs="*", metavar="JOB|REPORT", help="ids or files (default: the latest runs of the newest job)"
+    )
+    plan.add_argument("--memory", type=size, metavar="8GiB", help="with none of these three, this machine's are taken")
+    plan.add_argument("--gpu-memory", type=size, metavar="24GiB", help="of the one GPU that the workers share")
+    plan.add_argument("--cpus", type=positive, metavar="N", help="cores")
+    plan.add_argument("--time-limit", type=duration, metavar="30m", help="also say how many shards fit in this time")
+    plan.add_argument("--durations", type=Path, metavar="FILE", help="write the tests' durations for pytest-split")
+    plan.add_argument("--format", choices=("text", "json"), default="text")
 
     importing = command("import", "add other machines' reports to the history")
     importing.add_argument("reports", type=Path, nargs="+", metavar="REPORT.json", help="as --json writes them")

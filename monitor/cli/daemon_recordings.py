@@ -1,11 +1,12 @@
 """The jobs that a daemon keeps, for the commands that browse them."""
 
+import contextlib
 from collections.abc import Callable
 from typing import IO
 
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import protocol
-from civitals.monitor.model.history import History
+from civitals.monitor.model.history import History, Run
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.protocol.client import AgentLost, find_daemon
 
@@ -37,3 +38,14 @@ def history_of(test: str | None, name: str | None) -> History:
         return daemon[0].ask(protocol.AskHistory(test, name), protocol.Past, _PATIENCE).history if daemon else History()
     except AgentLost as reason:
         return History(notes=[f"The daemon's jobs are missing: {reason}"])
+
+
+def runs_of(repository: str | None, name: str, warn: Callable[[str], None]) -> list[Run]:
+    """A job is waiting to start."""
+    try:
+        daemon = find_daemon()
+        with contextlib.closing(daemon[0]) if daemon else contextlib.nullcontext() as client:
+            return client.ask(protocol.AskRuns(repository, name), protocol.Runs, _PATIENCE / 6).runs if client else []
+    except AgentLost as reason:
+        warn(f"the daemon did not hand over its history ({reason}); it may be of an earlier release")
+        return []

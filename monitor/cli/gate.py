@@ -1,13 +1,11 @@
 """`run --fail-on`: fails a job that passed. Where it can't tell, it says so."""
 
-import os
 from collections.abc import Callable
 
 from civitals.monitor.errors import UserError
-from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.report import BudgetCheck, Report
 from civitals.monitor.model.units import count
-from civitals.monitor.probe.civitals_probe.project_settings import project_settings
+from civitals.monitor.run.step import settings_here
 
 _FAILED = 1
 
@@ -17,10 +15,10 @@ class Gate:
         """Raises UserError for a mistake in the budgets, before any time is spent on the tests."""
         self._fail_on, self._expects_budgets = fail_on, False
         self._needs_budgets = any(each.startswith("over_budget") for each in fail_on)
-        if self._needs_budgets and (found := project_settings(os.getcwd())):
+        if self._needs_budgets and (found := settings_here()):
             from civitals.monitor.diagnosis.budget_rules import BudgetRules
 
-            rules = BudgetRules([Settings(0.0, **found)])
+            rules = BudgetRules([found])
             if rules.problems:
                 raise UserError(f"--fail-on can't check the budgets. {rules.problems[0]}")
             self._expects_budgets = bool(rules.patterns)

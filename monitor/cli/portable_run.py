@@ -34,6 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
         run_unwatched(command, error)
     if arguments.listen or arguments.remote_write:
         voice.say("metrics need Linux; running without them")
+    if arguments.test_timeout or arguments.test_memory or arguments.fit:
+        voice.say("--test-timeout, --test-memory and --fit need Linux; running without them")
     try:
         # Windows would not find `npm.cmd` by itself.
         child = subprocess.Popen(command, executable=shutil.which(command[0]), env=environment, close_fds=False)

@@ -25,13 +25,13 @@ from civitals.monitor.store.saved_reports import read_report
 
 
 def jobs(arguments: argparse.Namespace) -> int:
-    summaries = _all_jobs()
+    summaries = all_jobs()
     _print(json_report.encode(summaries) if arguments.format == "json" else terminal.job_table(summaries).encode())
     return 0
 
 
 def report(arguments: argparse.Namespace) -> int:
-    found = _report(arguments.job)
+    found = report_named(arguments.job)
     _print(
         terminal.full_report(found).encode() if arguments.format == "text" else formats.encode(found, arguments.format)
     )
@@ -39,7 +39,7 @@ def report(arguments: argparse.Namespace) -> int:
 
 
 def diff(arguments: argparse.Namespace) -> int:
-    found = diff_of(run_of(_report(arguments.base)), run_of(_report(arguments.new)))
+    found = diff_of(run_of(report_named(arguments.base)), run_of(report_named(arguments.new)))
     show = diff_tables.as_text if arguments.format == "text" else diff_tables.as_markdown
     _print(json_report.encode(found) if arguments.format == "json" else show(found).encode())
     return 0
@@ -94,7 +94,7 @@ def _print(data: bytes) -> None:
     sys.stdout.buffer.write(data)
 
 
-def _all_jobs() -> list[JobSummary]:
+def all_jobs() -> list[JobSummary]:
     summaries: dict[str, JobSummary] = {}
     if sys.platform == "linux" and not settings.is_portable():
         from civitals.monitor.cli.daemon_recordings import list_jobs
@@ -108,7 +108,7 @@ def _all_jobs() -> list[JobSummary]:
 def _resolve(job_id: str | None) -> str:
     if job_id and "/" not in job_id and os.path.exists(Catalog(settings.data_dir()).path(job_id)):
         return job_id
-    for job in _all_jobs():
+    for job in all_jobs():
         if job_id in (None, job.id):
             return job.id
     if job_id is None:
@@ -116,7 +116,7 @@ def _resolve(job_id: str | None) -> str:
     raise UserError(f"there is no job or file called {job_id}: `civitals jobs` lists the jobs")
 
 
-def _report(name: str | None) -> Report:
+def report_named(name: str | None) -> Report:
     if name and os.path.isfile(name):
         return read_report(Path(name)) if name.endswith(".json") else reports.report_of(Path(name))
     job_id, catalog = _resolve(name), Catalog(settings.data_dir())

@@ -12,6 +12,7 @@ from civitals.monitor.cli.gate import Gate
 from civitals.monitor.cli.run_output import RunOutput
 from civitals.monitor.cli.unmonitored import cannot_run, exit_code_for, run_unwatched
 from civitals.monitor.errors import UserError
+from civitals.monitor.model.protocol import Begin
 from civitals.monitor.model.signals import exit_code_of
 from civitals.monitor.run import own_limits, supervisor
 from civitals.monitor.run.environment import original_environment, with_probe
@@ -43,6 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
             environment = _begin_recording(arguments, recording, voice)
             if recording.connection.marks_folder and not arguments.no_read_output:
                 streams.reader.start(recording.connection.marks_folder, not arguments.no_peak_reset)
+            finish_preventing = _begin_preventing(arguments, step, recording, streams, voice, environment)
             flush = _begin_pushing(arguments.remote_write, recording, voice)
             watch = supervisor.Supervisor(recording, streams, arguments.timeout)
             undo.callback(watch.signals.witness.dismiss)
@@ -59,6 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
     status = watch.supervise(child) if child else status
     ended_at = time.monotonic()
     exit_code = TIMED_OUT_EXIT_CODE if watch.timed_out else exit_code_of(status)
+    with faults.guard("the guards could not be finished"):
+        finish_preventing(bool(child))
     with faults.guard("the output could not be finished"):
         watch.signals.witness.dismiss()
         watch.signals.leave_on_a_stop(exit_code)
@@ -99,6 +103,27 @@ def _begin_recording(arguments: argparse.Namespace, recording: RecordingThread, 
     if connection.marks_folder and not arguments.no_probe:
         environment = with_node_probe(environment, arguments.command)
     return with_probe(environment, None if arguments.no_probe else connection.marks_folder, not arguments.no_peak_reset)
+
+
+def _begin_preventing(
+    arguments: argparse.Namespace,
+    step: Begin,
+    recording: RecordingThread,
+    streams: Streams,
+    voice: RunOutput,
+    environment: dict[str, str],
+) -> Callable[[bool], None]:
+    """Adds to `environment`. Returns what ends it, given whether the command ran."""
+    if arguments.test_timeout or arguments.test_memory or arguments.fit:
+        try:
+            from civitals.monitor.cli.prevention import Prevention
+
+            prevention = Prevention(arguments, step.identity, recording, streams.reader, voice.say)
+            environment |= prevention.variables
+            return prevention.finish
+        except Exception:
+            voice.say(f"{faults.report('the guards did not start')}; running without the guards and --fit")
+    return lambda _: None
 
 
 def _begin_pushing(url: str | None, recording: RecordingThread, voice: RunOutput) -> Callable[[bool], None]:

@@ -8,6 +8,7 @@ from civitals.monitor.diagnosis.detectors import (
     alloc_failure,
     exhaustion,
     full_heap,
+    guarded_tests,
     leaks,
     lost_runner,
     near_limits,
@@ -28,6 +29,7 @@ from civitals.monitor.model.report import Finding, shortlist
 DETECTORS: tuple[Callable[[Facts, list[Finding]], Iterable[Finding]], ...] = (
     lost_runner.detect,
     oom_kill.detect,
+    guarded_tests.detect,
     stalls.detect_test_timeouts,
     alloc_failure.detect,
     full_heap.detect,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from civitals.monitor.diagnosis.ignore_rules import IgnoreRules
+from civitals.monitor.diagnosis.project_rules import settings_of
 from civitals.monitor.history.run_summary import trouble_of
 from civitals.monitor.model.history import Regression
 from civitals.monitor.model.records import Compared
@@ -48,7 +49,7 @@ def with_history(job: Job, step: Step, report: Report, latest: Compared | None =
         (each.type, each.test, each.measure): each for it in reversed(comparisons) for each in it.regressions
     }
     if regressions:
-        ignored, started = IgnoreRules(job, step), {test.id: test.at_seconds for test in report.tests}
+        ignored, started = IgnoreRules(settings_of(job, step)), {test.id: test.at_seconds for test in report.tests}
         heard = [each for each in regressions.values() if not ignored.covers("regression", each.measure, each.test)]
         for measure in _WORDS:
             alike = sorted((each for each in heard if each.measure == measure), key=lambda each: each.usual - each.now)

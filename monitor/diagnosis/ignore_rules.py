@@ -2,11 +2,10 @@
 
 import msgspec
 
-from civitals.monitor.diagnosis.project_rules import check, matches, patterns_in, read_rules, settings_of
+from civitals.monitor.diagnosis.project_rules import check, matches, patterns_in, read_rules
 from civitals.monitor.model.kinds import KINDS
+from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.report import Finding
-from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.steps import Step
 
 
 class _Rule(msgspec.Struct):
@@ -16,9 +15,9 @@ class _Rule(msgspec.Struct):
 
 
 class IgnoreRules:
-    def __init__(self, job: Job, step: Step) -> None:
+    def __init__(self, files: list[Settings]) -> None:
         self._patterns: list[tuple[str, str | None, str | None]] = []  # kind, cause, test
-        self.problems = read_rules(settings_of(job, step), "ignore", _Rule, self._add)
+        self.problems = read_rules(files, "ignore", _Rule, self._add)
 
     def _add(self, rule: _Rule) -> None:
         if "/" in rule.kind:

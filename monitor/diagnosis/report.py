@@ -7,6 +7,7 @@ from msgspec import UNSET
 from civitals.monitor.diagnosis import blind_spots
 from civitals.monitor.diagnosis.detect import detect
 from civitals.monitor.diagnosis.detectors.over_budget import check_of
+from civitals.monitor.diagnosis.events import events_of
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.figures.attempts import results_of
 from civitals.monitor.diagnosis.figures.curves import curves_of
@@ -27,8 +28,8 @@ def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Re
     step = step or job.first_step
     if step is None:
         raise ValueError("it holds no step")
-    facts, end = Facts(job, step), job.end_of(step)
-    tests, (findings, failures), workers = results_of(job, step), detect(facts), facts.workers
+    facts, end = Facts(job, step, results_of(job, step)), job.end_of(step)
+    tests, (findings, failures), workers = facts.tests, detect(facts), facts.workers
     notes = job.notes + facts.ignored.problems + failures
     if budgets := check_of(facts.budgets, tests):
         notes += [
@@ -66,6 +67,7 @@ def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Re
         sources={source: state.problem or "ok" for source, state in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
         incomplete=job.is_incomplete or bool(failures or unseen),
+        events=events_of(facts) or UNSET,
         budgets=budgets or UNSET,
         curves=curves_of(job, step) if with_curves else [],
     )

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from civitals.monitor.model.marks import CUT
 
@@ -42,6 +42,12 @@ class Framework(NamedTuple):
     fresh_heap: str = ""  # how to keep what its files leave from adding up; {} is a size in MiB that is safe
     forced_exit: str = ""  # its flag for exiting once the tests are done, whatever they left open
     drivers: tuple[str, ...] = ()  # the names of its own process, if its tests may be other frameworks' sessions
+    # What a guard ends, without a probe to raise an error: a process that is one test, or the whole run.
+    guard_ends: Literal["", "test", "run"] = ""
+    command: str = ""  # that runs the tests whose names follow
+    groups_of: Callable[[str], list[str]] = lambda test: []  # the other names that select that test, the widest first
+    run_all_but: Callable[[list[str]], str] = lambda began: ""  # its flag for the tests that come after those
+    to_survive_a_kill: str = ""  # how to lose only one test when its process is ended
     is_script: bool = False  # its process marks tests when it likes, and may leave one open
     has_process: bool = True
     definitions: Callable[[Sources, str], Places] = lambda sources, test: ()  # where the test of that id is written

@@ -18,10 +18,13 @@ def run_of(report: Report) -> Run:
     tests: dict[str, Figures] = {}
     for test in report.tests:
         tests[test.id] = _together(tests[test.id], figures_of(test)) if test.id in tests else figures_of(test)
-    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, _most_at_once(report.tests))
+    short = (each for each in report.findings if each.is_for_lack_of_memory)
+    for name in (name for each in short for name in (each.victim, *each.later_victims) if name and name in tests):
+        tests[name] = replace(tests[name], was_cut_short=tests[name].outcome != "passed")
+    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, most_at_once(report.tests))
 
 
-def _most_at_once(tests: list[AttemptResult]) -> int:
+def most_at_once(tests: list[AttemptResult]) -> int:
     """By the time from each worker's first test to its last. Many a runner starts a new one for each file."""
     spans: dict[str, tuple[float, float]] = {}
     for test in tests:
@@ -41,9 +44,8 @@ def _together(first: Figures, later: Figures) -> Figures:
     longer = max(later, first, key=lambda each: each.seconds or 0)
     larger = max(later, first, key=lambda each: each.growth or 0)
     gpu = max(later, first, key=lambda each: each.gpu_growth or 0)
-    return replace(
-        larger, seconds=longer.seconds, gpu_growth=gpu.gpu_growth, gpu_peak=gpu.gpu_peak, gpu_is_exact=gpu.gpu_is_exact
-    )
+    on_gpus = {name: getattr(gpu, name) for name in Figures.__struct_fields__ if name.startswith("gpu_")}
+    return replace(larger, seconds=longer.seconds, **on_gpus)
 
 
 def figures_of(test: AttemptResult) -> Figures:
@@ -58,6 +60,8 @@ def figures_of(test: AttemptResult) -> Figures:
         test.gpu_peak_bytes,
         test.gpu_peak_is_exact,
         test.retained_memory_bytes,
+        test.gpu_growth_at_most if test.gpus else None,
+        test.outcome == "unfinished",
     )
 
 

@@ -1,7 +1,7 @@
 """The ids of tests and their cases."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 _GOOGLETEST_CASE = re.compile(r"((?:\w+/)?\w+\.\w+)/\w+")
 
@@ -16,3 +16,9 @@ def family(test_id: str) -> str:
 
 def one_of(tests: Sequence[str]) -> str:
     return "one of " + ", ".join(tests[:4]) + (f" and {len(tests) - 4} more" if tests[4:] else "")
+
+
+def fewest_names(wanted: list[str], others: list[str], groups_of: Callable[[str], list[str]]) -> list[str]:
+    """Each wanted test by its widest group that holds none of the others. `groups_of` gives the widest first."""
+    mixed = {group for each in others for group in groups_of(each)}
+    return list(dict.fromkeys(next((it for it in groups_of(each) if it not in mixed), each) for each in wanted))

@@ -25,6 +25,8 @@ class Figures(Struct, array_like=True, frozen=True, gc=False):
     gpu_peak: int | None
     gpu_is_exact: bool
     retained: int | None = None
+    gpu_growth_at_most: int | None = None
+    was_cut_short: bool = False  # it was killed, or refused memory
 
 
 class Trouble(Struct, frozen=True):

@@ -11,7 +11,7 @@ class Kind(NamedTuple):
     status: JobStatus | None = None  # it cuts the job short, which then has this status
     is_fatal: bool = False  # the job has failed, even if its exit code was never seen
     is_death: bool = False  # it says only that a process died, and any other kind says why
-    is_advisory: bool = False  # always a warning, so it never explains a failed job
+    is_advisory: bool = False  # as a warning, it never explains a failed job
     is_of_one_test: bool = False  # a later victim is a finding of its own
     can_be_printed: bool = False  # a test's own output may be the evidence
     ran_out_of: Literal["memory", "gpu_memory"] | None = None

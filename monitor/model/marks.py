@@ -8,6 +8,8 @@ from civitals.monitor.model.bounded_fields import Amount, BaseMark, Seconds, Sta
 from civitals.monitor.model.gpu_marks import GpuError, GpuFailed, GpuMark
 
 Outcome = Literal["passed", "failed", "skipped", "unfinished"]
+GuardBasis = Literal["fixed", "history", "new", "job"]  # where a limit comes from
+MAX_NAMES_OF_THE_REST = 200
 CUT = "..."  # ends a test's name of which only the start is known
 START_UP = "the program's start-up"  # shares the process with a test that was seen late
 
@@ -281,6 +283,31 @@ class TimedOut(BaseMark, tag="timed_out"):
     id: Text | None = None  # of the test, since others may be running too
 
 
+class Guarded(Measured, tag="guarded"):
+    """A guard ends the running test. The probe says so as it raises the error, and `run` as it kills the process."""
+
+    measure: Literal["time", "memory"]
+    basis: GuardBasis
+    limit: Annotated[float, Meta(ge=0, le=1e18)]
+    taken: Annotated[float, Meta(ge=0, le=1e18)]  # by the test, or by all that is under the job's limit
+    shared: Text = ""  # the fixture or import that it was at
+    cgroup: Text | None = None  # with the job's limit, unless that is the machine's
+    frames: Annotated[list[Frame], Meta(max_length=64)] = field(default_factory=list)
+    is_killed: bool = False
+    never_ran: Amount | None = None  # the tests that went with its process
+    rest: Annotated[list[Text], Meta(max_length=MAX_NAMES_OF_THE_REST)] = field(default_factory=list)
+    names: Amount = 0  # that it takes to select them all, of which `rest` has the first
+
+
+class Held(BaseMark, tag="held"):
+    """--fit has kept the next test waiting until now."""
+
+    id: Text
+    since: Seconds
+    measure: Literal["memory", "gpu_memory"]
+    amount: Amount  # that it was expected to need
+
+
 class Interrupted(BaseMark, tag="interrupted"):
     frames: list[Frame]
     by_sigint: bool = True  # and not by `pytest.exit()`
@@ -392,6 +419,8 @@ Mark = (
     | HeapFull
     | RanShort
     | TimedOut
+    | Guarded
+    | Held
     | Interrupted
     | ForkDied
     | Ended

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from civitals.monitor.model.bounded_fields import Seconds, Text
-from civitals.monitor.model.history import History
+from civitals.monitor.model.history import History, Run
 from civitals.monitor.model.marks import Settings
 from civitals.monitor.model.records import (
     Identity,
@@ -103,6 +103,17 @@ class AskHistory(_Message, tag="ask_history"):
     name: Text | None
 
 
+class AskRuns(_Message, tag="ask_runs"):
+    """For the latest earlier runs of one job."""
+
+    repository: Text | None
+    name: Text
+
+
+class Runs(_Message, tag="runs"):
+    runs: list[Run]
+
+
 class Past(_Message, tag="past"):
     history: History
 
@@ -173,6 +184,6 @@ class Stalled(_Message, tag="stalled"):
 
 StepRecord = Spawned | Stopping | StacksTaken | StepEnded | Note
 DaemonRequest = Hook | AskAbilities | AskAboutProcess
-Request = Begin | Withdraw | DaemonRequest | Ping | AskReport | ListJobs | AskHistory | Fetch | StepRecord
-Reply = Done | Abilities | AboutProcess | Refusal | Targets | Verdict | Jobs | Past
+Request = Begin | Withdraw | DaemonRequest | Ping | AskReport | ListJobs | AskHistory | AskRuns | Fetch | StepRecord
+Reply = Done | Abilities | AboutProcess | Refusal | Targets | Verdict | Jobs | Past | Runs
 Notice = NearLimit | Stalled  # sent unasked

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from civitals.monitor.model.kinds import JobStatus, importance_of
+from civitals.monitor.model.kinds import JobStatus, importance_of, kind_of
 from civitals.monitor.model.marks import Outcome
 
 Phase = Literal["collection", "setup", "call", "teardown", "exit"]
@@ -14,6 +14,7 @@ Unit = Literal["bytes", "seconds", "count"]
 HolderType = Literal["test", "fixture", "harness", "worker", "job", "process"]
 MAX_FINDINGS = 20
 MAX_SHARED = 200
+MAX_EVENTS = 10_000
 
 
 class Contributor(Struct, frozen=True):
@@ -50,6 +51,12 @@ class Finding(Struct, kw_only=True):
     def rank(self) -> tuple[bool, int]:
         """The most important sorts first."""
         return self.severity != "error", importance_of(self.kind)
+
+    @property
+    def is_for_lack_of_memory(self) -> bool:
+        """Of RAM or a GPU's. The memory guard steps in just before."""
+        is_of_a_guard = (self.kind, self.severity) == ("over_budget", "error")
+        return is_of_a_guard or bool(kind_of(self.kind).ran_out_of)
 
 
 def shortlist(findings: list[Finding]) -> list[Finding]:
@@ -101,6 +108,14 @@ class AttemptResult(Struct, gc=False):
     def gpu_peak_is_exact(self) -> bool:
         return not any(each.peak_bound for gpu in self.gpus for each in gpu.allocators)
 
+    @property
+    def gpu_growth_at_most(self) -> int | None:
+        uses = [each for gpu in self.gpus for each in gpu.allocators]
+        if not uses or any(each.peak_bound == "lower" for each in uses):
+            return None
+        most = (it.peak_bytes - it.allocated_bytes + (it.retained_bytes or 0) for it in uses if it.peak_bound)
+        return sum(most) + sum(each.growth_bytes for each in uses if not each.peak_bound)
+
     def allocator_total(self, figure: Literal["growth_bytes", "retained_bytes"]) -> int | None:
         """Over all devices."""
         amounts = [getattr(each, figure) for gpu in self.gpus for each in gpu.allocators]
@@ -115,6 +130,18 @@ class SharedUse(Struct):
     memory_growth_bytes: int
     retained_memory_bytes: int
     duration_seconds: float
+    scope: str | None = None  # for how long a worker keeps it; `None` for an import before the tests
+
+
+class Event(Struct):
+    """Something that a guard, a budget or --fit did to a test."""
+
+    type: Literal["guard", "budget", "fit"]
+    test: str
+    measure: str
+    worker: str
+    at_seconds: float | None
+    seconds: float = 0.0  # for which --fit held it
 
 
 class ProcessUse(Struct):
@@ -211,5 +238,6 @@ class Report(Struct, kw_only=True):
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]
     incomplete: bool = False  # a check failed or evidence is missing, so no finding doesn't mean no trouble
+    events: list[Event] | UnsetType = UNSET  # only if there were some
     budgets: BudgetCheck | UnsetType = UNSET  # only if the project has some
     curves: list[Curve] | UnsetType = UNSET  # for the HTML page, and not part of the JSON

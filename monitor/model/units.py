@@ -49,3 +49,10 @@ def parse_size(text: str) -> int:
     if not amount:
         raise ValueError(f"{text!r} is not a size above zero, such as 500MiB or 2GiB")
     return amount
+
+
+def parse_size_with_unit(text: str) -> int:
+    """A bare number is more likely to mean MiB or GiB than bytes."""
+    if text.strip().replace(".", "").isdigit():
+        raise ValueError(f"{text!r} needs a unit, as in 500MiB or 2GiB")
+    return parse_size(text)

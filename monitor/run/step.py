@@ -22,7 +22,12 @@ def describe_step(arguments: argparse.Namespace, say: Callable[[str], None]) -> 
         PROTOCOL, step, step, now, time.time(), job.identity, not arguments.no_probe, False, arguments.timeout
     )
     begin.named, begin.ci_time_limit, begin.wants_curves = job.named, job.time_limit, bool(arguments.html)
+    begin.settings = settings_here()
+    return begin
+
+
+def settings_here() -> Settings | None:
     with contextlib.suppress(OSError):  # the working folder has been removed
         if found := project_settings(os.getcwd()):
-            begin.settings = Settings(0.0, **found)
-    return begin
+            return Settings(0.0, **found)
+    return None

@@ -99,6 +99,16 @@ class CgroupSource:
             raise Unavailable("the job is in no memory cgroup that can be read")
         return readings
 
+    def swap_allowed(self, path: str) -> int:
+        """v1 limits memory and swap together."""
+        limits = []
+        for name, files in self._memory.items():
+            if PurePosixPath(path).is_relative_to(name) or PurePosixPath(name).is_relative_to(path):
+                together = _limit(files.read_optional("memory.memsw.limit_in_bytes"))
+                limits.append(_limit(files.read_optional("memory.swap.max")))
+                limits.append(together and together - (self._limits.get(name, (0,))[0] or 0))
+        return min((each for each in limits if each is not None), default=_V1_NO_LIMIT)
+
     def read_cpu_quota(self, container: str | None = None) -> CpuQuota | None:
         """The tightest one. Like the next, it leaves out the job's containers other than that one."""
         quotas = []

@@ -215,6 +215,14 @@ class WatchedProcess:
         return max(0, self._anonymous - self._inherited)
 
     @property
+    def shared(self) -> int:
+        return self._shared
+
+    @property
+    def resident(self) -> int:
+        return self._anonymous + self._shared
+
+    @property
     def faults(self) -> int:
         return int(self._faults)
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from civitals.monitor.model.report import JobSummary
 from civitals.monitor.store.catalog import Catalog
 
 _PREFIX = "history-1-"  # a later format has another number, and is made from the recording
+LATEST = 5
 _MAX_SEARCHED = 5000  # jobs
 _decoder = msgspec.msgpack.Decoder(Run)
 
@@ -60,3 +62,8 @@ def earlier(catalog: Catalog, owner: int, repository: str | None, name: str) -> 
     """Newest first."""
     file = _file_name(owner, repository, name)
     yield from filter(None, (_load(catalog.path(each).with_name(file)) for each in newest_first(catalog)))
+
+
+def latest(catalog: Catalog, owner: int, repository: str | None, name: str) -> list[Run]:
+    """Enough to plan by."""
+    return list(islice((each for each in earlier(catalog, owner, repository, name) if each.tests), LATEST))

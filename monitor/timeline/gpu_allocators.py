@@ -87,6 +87,8 @@ class Pool:
             bounds.append(before.allocated + allocated)
         elif after.allocations is not None and after.allocations == before.allocations:
             bounds.append(before.allocated)
+        if allocated is not None and after.total_released is not None and after.total_released == before.total_released:
+            bounds.append(after.reserved)  # nothing has gone back to the driver
         move.highest_peak = min((each for each in bounds if each >= move.lowest_peak), default=None)
 
     def kept_by(self, attempt: Attempt) -> int:

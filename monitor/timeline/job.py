@@ -30,6 +30,7 @@ _NEEDS_EXPLAINING = (
     marks.Refused,
     marks.RanShort,
     marks.TimedOut,
+    marks.Guarded,
     marks.ForkDied,
     marks.Interrupted,
     marks.Printed,

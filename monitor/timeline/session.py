@@ -67,6 +67,8 @@ class Session:
         self.pools = GpuAllocators()
         self.settings: marks.Settings | None = None
         self.failures: list[Failure] = []
+        self.guarded: list[tuple[marks.Guarded, Activity]] = []
+        self.held: list[marks.Held] = []
         self.interruptions: list[marks.Interrupted] = []
         self.has_failures = self.is_listed = False  # the second once its framework has printed its totals
         self.told_failures = 0  # by its framework's summary
@@ -222,6 +224,11 @@ class Session:
                 len(self.failures) < _MAX_FAILURES
             ):
                 self.failures.append(Failure(mark, self.activity_at(t)))
+            case marks.Guarded() if self.attempt:
+                self.guarded += [(mark, self.activity_at(t))] * (len(self.guarded) < _MAX_FAILURES)
+                self.attempt.is_guarded = self.has_failures = True
+            case marks.Held():
+                self.held.append(mark)
             case marks.Interrupted():
                 self.interruptions = [*self.interruptions[-9:], mark]
             case marks.Printed() if kind_of(mark.kind).can_be_printed:

@@ -57,6 +57,7 @@ class Attempt(Span):
     forked_pid: int | None = None
     forked_status: int | None = None  # if that child died before the test ended
     time_limit: float | None = None
+    is_guarded: bool = False  # a guard ended it, so it has failed however its process went
     sharers: tuple[str, ...] = ()  # it is only a stretch in which these ran, and none of them has figures
     stretches: Sequence[Attempt] = ()  # those that it ran in, if it has no figures of its own
     is_whole: bool = False  # it is the whole of its process, and the other tests there are its cases

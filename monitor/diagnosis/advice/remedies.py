@@ -1,7 +1,5 @@
 """What to do about a split of a limit, with the recording's own figures."""
 
-from itertools import accumulate
-
 from civitals.monitor.diagnosis.accounting.resources import (
     ADDRESS_SPACE,
     GPU_MEMORY,
@@ -13,6 +11,7 @@ from civitals.monitor.diagnosis.accounting.shares import UNEXPLAINED, Holding
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import heaps, stopgaps
 from civitals.monitor.frameworks.framework import Framework
+from civitals.monitor.history.demand import Demand
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.worker import Worker
@@ -184,7 +183,7 @@ def _about_workers(shortage: Shortage, framework: Framework) -> str:
             f"its peak. {framework.fewer_workers.format(1)}, "
             "and size the workers by the heaviest tests of that run."
         )
-    fit = min(len(needs) - 1, sum(rest + total <= limit for total in accumulate(needs)))
+    fit = Demand(needs, rest).most_workers(limit, at_most=len(needs) - 1)
     need = f"need {'at least ' * (shortage.resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
     if show(rest + sum(needs)) == show(limit):
         need = f"need more than the {show(limit)} there is"

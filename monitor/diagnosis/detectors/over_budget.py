@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.facts import Facts
-from civitals.monitor.diagnosis.figures.attempts import results_of
 from civitals.monitor.diagnosis.project_rules import matches
 from civitals.monitor.history.run_summary import figures_of
 from civitals.monitor.model.report import AttemptResult, BudgetCheck, Contributor, Finding
@@ -25,11 +24,12 @@ def _taken(test: AttemptResult) -> dict[str, float | None]:
     return {"memory": own.growth, "gpu_memory": own.gpu_growth, "retained": own.retained, "time": own.seconds}
 
 
-def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
+def excesses(facts: Facts) -> dict[str, dict[str, tuple[float, float, AttemptResult]]]:
+    """By measure and test: what it took, its budget, and its worst attempt."""
     rules = facts.budgets
     over: dict[str, dict[str, tuple[float, float, AttemptResult]]] = {measure: {} for measure in _WORDS}
     least = {each: min((it.get(each, 1e30) for _, it in rules.patterns), default=0) for each in _WORDS}
-    for test in results_of(facts.job, facts.scope) if rules.patterns else ():
+    for test in facts.tests if rules.patterns else ():
         for measure, taken in _taken(test).items():
             limit = taken and taken > least[measure] and rules.limit_of(test.id, measure)
             is_new = taken and taken > over[measure].get(test.id, (0,))[0]
@@ -41,8 +41,15 @@ def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
                 and not facts.ignored.covers("over_budget", measure, test.id)
             ):
                 over[measure][test.id] = taken, limit, test
-    for measure, tests in over.items():
-        worst = sorted(tests.values(), key=lambda each: each[1] - each[0])
+    return over
+
+
+def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
+    guarded = {(each.cause, each.victim) for each in found if each.kind == "over_budget"}
+    for measure, tests in excesses(facts).items():
+        worst = sorted(
+            (it for name, it in tests.items() if (measure, name) not in guarded), key=lambda it: it[1] - it[0]
+        )
         shown = [_finding(measure, *each) for each in worst[:_SHOWN_OF_A_MEASURE]]
         if rest := [test.id for _, _, test in worst[_SHOWN_OF_A_MEASURE:]]:
             shown[-1].later_victims = rest[:_NAMED]

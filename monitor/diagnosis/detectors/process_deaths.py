@@ -56,7 +56,9 @@ def _is_part_of(death: Death, kill: Kill) -> bool:
 
 
 def _follows_its_failure(death: Death) -> bool:
-    """A full heap, or a time limit at which its runner ends it."""
+    """A full heap, a time limit at which its runner ends it, or a guard's doing."""
+    if any(mark.is_killed and it.span is death.activity.span for mark, it in getattr(death.worker, "guarded", ())):
+        return True
     failures = death.worker.failures if death.worker else []
     fatal = (HeapFull, TimedOut) if death.status == -Signal.SIGTERM else HeapFull
     return any(isinstance(mark, fatal) and activity.span is death.activity.span for mark, activity in failures)

@@ -4,6 +4,7 @@ from civitals.monitor.model.kinds import kind_of
 from civitals.monitor.model.report import Finding
 from civitals.monitor.timeline.steps import Step
 
+_NEED_SHARES = ("alloc_failure", "over_budget")
 _LEAK_BEHIND = {"pids": ("threads", "processes"), "inodes": ("disk",)}
 
 
@@ -11,9 +12,11 @@ def has_run_out(resource: str, found: list[Finding]) -> bool:
     """Then that finding says it all. A refusal with no split of a limit may have been a mock's."""
     for finding in found:
         kind = kind_of(finding.kind)
-        is_proven = finding.shares or (finding.severity == "error" and finding.kind != "alloc_failure")
+        is_proven = finding.shares or (finding.severity == "error" and finding.kind not in _NEED_SHARES)
         used_up = _LEAK_BEHIND.get(finding.cause, (finding.cause,)) if finding.kind == "exhausted" else ()
-        if resource in used_up or (kind.ran_out_of == resource and is_proven):
+        if resource in used_up or (
+            finding.is_for_lack_of_memory and (kind.ran_out_of or "memory") == resource and is_proven
+        ):
             return True
     return False
 

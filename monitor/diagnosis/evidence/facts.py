@@ -10,7 +10,7 @@ from civitals.monitor.diagnosis.ignore_rules import IgnoreRules
 from civitals.monitor.diagnosis.project_rules import settings_of
 from civitals.monitor.model.containers import container_id
 from civitals.monitor.model.records import ContainerKill
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import AttemptResult, Finding
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
@@ -19,12 +19,13 @@ from civitals.monitor.timeline.worker import Worker
 class Facts:
     """A fault in working one out fails each detector that asks for it: none goes on as if there had been no kill."""
 
-    def __init__(self, job: Job, scope: Step) -> None:
+    def __init__(self, job: Job, scope: Step, tests: list[AttemptResult]) -> None:
         self.job, self.scope = job, scope  # the step that the report is of
         self.steps = [step for step in job.steps.values() if scope in step.lineage()]  # that one, and those inside it
         self.workers = job.workers_of(scope)
-        self.ignored = IgnoreRules(job, scope)
-        self.budgets = BudgetRules(settings_of(job, scope))
+        self.tests = tests
+        settings = settings_of(job, scope)
+        self.ignored, self.budgets = IgnoreRules(settings), BudgetRules(settings)
 
     def own_workers(self, step: Step) -> list[Worker]:
         """Without those of the steps inside it."""

@@ -1,5 +1,6 @@
 """Chooses the stacks that belong to a stall, and trims them to what a reader needs."""
 
+import math
 import re
 from collections.abc import Iterable
 from itertools import takewhile
@@ -38,8 +39,8 @@ def runtime_of(process: Process) -> str:
     return "python" if process.looks_like_python else "jvm" if process.name == "java" else ""
 
 
-def latest_stacks(step: Step, since: float, pids: Iterable[int]) -> list[ProcessStack]:
-    by_pid = {stack.local_pid: stack for taken in step.stacks if taken.t >= since for stack in taken.stacks}
+def latest_stacks(step: Step, since: float, pids: Iterable[int], until: float = math.inf) -> list[ProcessStack]:
+    by_pid = {stack.local_pid: stack for taken in step.stacks if since <= taken.t <= until for stack in taken.stacks}
     return [
         replace(by_pid[pid], threads=[*threads[:1], *(each for each in threads[1:] if not _is_harness_thread(each))])
         for pid in pids

@@ -41,7 +41,7 @@ def result_of(worker: Worker, attempt: Attempt, now: float, gpus: GpuFigures) ->
     is_measured = first and attempt.last and worker.framework.retained_memory_is_reliable
     return AttemptResult(
         id=attempt.name,
-        outcome=attempt.outcome,
+        outcome="failed" if attempt.is_guarded else attempt.outcome,
         duration_seconds=attempt.told_seconds or round(max(0.0, end - attempt.start), 6),
         cpu_seconds=_cpu_seconds(attempt, children),
         peak_memory_bytes=peak or None,

@@ -53,9 +53,10 @@ def heaviest_shared(workers: list[Worker]) -> list[SharedUse]:
             ):
                 growth = max(growth, span.peak - attempt.first.memory)  # a later one's peak includes this one's
             before, growth = attempt, max(0, growth)
-            use = SharedUse("fixture", span.name, growth, max(0, span.memory), seconds)
+            use = SharedUse("fixture", span.name, growth, max(0, span.memory), seconds, span.scope or None)
             if span.type != "fixture":
                 use.type, use.name = "import", span.module or span.name
+                use.scope = "session" if span.role == "import" else None
             if growth >= found.get((use.type, use.name), use).memory_growth_bytes and (span.scope or growth >= MIB):
                 found[use.type, use.name] = use
     return heapq.nlargest(MAX_SHARED, found.values(), key=lambda each: each.memory_growth_bytes)

@@ -7,5 +7,6 @@ FRAMEWORK = Framework(
     "CTest",
     fewer_workers="Run ctest with -j {}",
     heavy_tests="give the heavy tests a RESOURCE_LOCK",
+    guard_ends="test",
     drivers=("ctest", "ctest3"),
 )

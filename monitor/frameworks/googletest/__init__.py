@@ -11,10 +11,19 @@ def _definitions(sources: Sources, test: str) -> Places:
         yield from sources.search((".cc", ".cpp", ".cxx", ".cu", ".mm"), pattern, case[2])
 
 
+def _filter_without(began: list[str]) -> str:
+    """A suite's tests run together, so the earlier suites are done."""
+    last = began[-1].partition(".")[0] if began else ""
+    names = (each if (suite := each.partition(".")[0]) == last else f"{suite}.*" for each in began)
+    return "--gtest_filter=-" + ":".join(dict.fromkeys(names))
+
+
 FRAMEWORK = Framework(
     "googletest",
     "GoogleTest",
     isolated="run each test by itself, with --gtest_filter or with CMake's gtest_discover_tests",
     without="--gtest_filter=-{}",
+    guard_ends="run",
+    run_all_but=_filter_without,
     definitions=_definitions,
 )

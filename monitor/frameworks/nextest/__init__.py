@@ -3,5 +3,9 @@
 from civitals.monitor.frameworks.framework import Framework
 
 FRAMEWORK = Framework(
-    "nextest", "Nextest", fewer_workers="Run nextest with -j {}", heavy_tests="put the heavy tests in a test group"
+    "nextest",
+    "Nextest",
+    fewer_workers="Run nextest with -j {}",
+    heavy_tests="put the heavy tests in a test group",
+    guard_ends="test",
 )

@@ -1,12 +1,22 @@
 """pytest. Under `run`, the probe follows it."""
 
+import re
+
 from civitals.monitor.frameworks.framework import Framework, Places, Sources
+from civitals.monitor.model.case_ids import family
 
 
 def _definitions(sources: Sources, test: str) -> Places:
     path, *names = test.partition("[")[0].split("::")
     names = [each.partition("@")[0] for each in names]  # xdist appends the test's group
     return sources.in_python(path, names) if path.endswith(".py") else ()
+
+
+def _groups_of(test: str) -> list[str]:
+    whole = family(test)
+    path = whole.partition("::")[0]
+    ends = [each.start() for each in re.finditer("/", path)] + [each.start() for each in re.finditer("::", whole)]
+    return [*(whole[:end] for end in ends), whole]
 
 
 FRAMEWORK = Framework(
@@ -22,6 +32,9 @@ FRAMEWORK = Framework(
     without="--deselect {}",
     interrupt_words=("pytest", "py.test"),
     heavy_tests="keep the heavy tests on one worker (xdist's loadgroup)",
+    command="pytest",
+    groups_of=_groups_of,
+    to_survive_a_kill="With pytest-xdist, even at -n 1, only the one test would be lost",
     collects_files=True,
     keeps_failed_variables=True,
     definitions=_definitions,

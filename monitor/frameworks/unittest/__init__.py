@@ -17,5 +17,7 @@ FRAMEWORK = Framework(
     harness="Python and the tests' imports",
     isolated="run the tests with pytest --forked (pytest-forked)",
     for_each_test="move what `{}` starts into setUp",
+    command="python -m unittest",
+    groups_of=lambda test: [test.rsplit(".", parts)[0] for parts in (2, 1)],  # a package would select nothing
     definitions=_definitions,
 )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 import errno
 import opcode
 import os
 import re
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Iterator
 
 from . import gpu_messages, memory_messages
@@ -185,7 +186,18 @@ def frames(error: BaseException) -> list[tuple[str, int, str]]:
     """Where it was raised, innermost first. On Ctrl-C, asyncio cancels the coroutine and then raises."""
     cancelled = error.__context__ if type(error.__context__).__name__ == "CancelledError" else None
     entries = _entries(error.__traceback__) + _entries(cancelled.__traceback__ if cancelled else None)
-    return [
-        (_from_here(entry.tb_frame.f_code.co_filename), entry.tb_lineno or 0, text(entry.tb_frame.f_code.co_name, 200))
-        for entry in entries[: -MAX_FRAMES - 1 : -1]
-    ]
+    return [_described(entry.tb_frame, entry.tb_lineno or 0) for entry in entries[: -MAX_FRAMES - 1 : -1]]
+
+
+def described(running: list[FrameType]) -> list[tuple[str, int, str]]:
+    return [_described(frame, line_of(frame)) for frame in running[:MAX_FRAMES]]
+
+
+def _described(frame: FrameType, line: int) -> tuple[str, int, str]:
+    return _from_here(frame.f_code.co_filename), line, text(frame.f_code.co_name, 200)
+
+
+def line_of(frame: FrameType) -> int:
+    """The jump back to a loop's start may have no line of its own."""
+    earlier = (line for offset, line in dis.findlinestarts(frame.f_code) if line and offset <= frame.f_lasti)
+    return frame.f_lineno or [frame.f_code.co_firstlineno, *earlier][-1]

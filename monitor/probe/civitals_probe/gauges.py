@@ -49,7 +49,7 @@ class Gauges:
 
     def __init__(self, may_reset_peak: bool) -> None:
         self.limited = raw_limits() != NO_LIMITS
-        self.memory = self.threads = 0  # at the last reading
+        self.memory = self.threads = self.last_pid = 0  # at the last reading
         self._may_reset_peak = may_reset_peak
         self._status = KeptFile("/proc/self/status", Real.READ, tag=58)
         self._load = KeptFile("/proc/loadavg", Real.READ, tag=59)
@@ -68,7 +68,7 @@ class Gauges:
             widest, virtual, peak, anonymous, mapped, shared, data, swapped, self.threads = map(
                 int, _parse(self._status.read())
             )
-            last_pid = int(self._load.read().rpartition(b" ")[2])
+            self.last_pid = last_pid = int(self._load.read().rpartition(b" ")[2])
         except OSError:
             self._peak_is_level = False
             return "null"

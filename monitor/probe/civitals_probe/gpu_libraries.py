@@ -46,6 +46,20 @@ def torch_pools() -> list[Pool] | None:
     return [_TorchPool(core, module, backend, index).pool for index in range(min(count, _MAX_DEVICES))]
 
 
+def release_torch_cache() -> int:
+    """Only --fit calls this, since other workers can't use what this one has cached. Returns what it still holds."""
+    pools = [each for each in torch_pools() or () if each.read()]
+    if pools:
+        core = _names_in("torch._C")
+        (core.get("_cuda_emptyCache") or core["_accelerator_emptyCache"])()
+    return sum((each.read() or (0, 0))[1] or 0 for each in pools)
+
+
+def torch_device_in_use() -> str | None:
+    """Its UUID."""
+    return next((str(each.describe().get("uuid", "")) for each in torch_pools() or () if each.read()), None)
+
+
 class _TorchPool:
     def __init__(self, core: dict[str, Any], module: dict[str, Any], backend: str, index: int) -> None:
         self._module, self._backend, self._index = module, backend, index

@@ -8,7 +8,7 @@ PR_SET_PTRACER = 0x59616D61
 FALLOC_FL_KEEP_SIZE = 1
 _ARENA, _HBLKHD, _UORDBLKS, _FORDBLKS = 0, 4, 7, 8  # indices in `struct mallinfo2`
 
-_mallinfo2 = _sbrk = _prctl = _fallocate = None
+_mallinfo2 = _sbrk = _prctl = _fallocate = _trim = None
 try:
     import ctypes
 
@@ -25,6 +25,8 @@ try:
     _fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long)
     _sbrk = _library.sbrk
     _sbrk.argtypes, _sbrk.restype = (ctypes.c_ssize_t,), ctypes.c_size_t
+    _trim = _library.malloc_trim
+    _trim.argtypes = (ctypes.c_size_t,)
     _mallinfo2 = _library.mallinfo2  # glibc 2.33
     _mallinfo2.restype = _MallocInfo
 except Exception:
@@ -37,6 +39,12 @@ def heap_bytes() -> tuple[int, int, int]:
         return 0, 0, 0
     counters = _mallinfo2().counters
     return counters[_HBLKHD] + counters[_UORDBLKS], counters[_FORDBLKS], counters[_ARENA]
+
+
+def trim_heap() -> None:
+    """Gives what has been freed back to the kernel."""
+    if _trim:
+        _trim(0)
 
 
 def end_of_main_arena() -> int:

@@ -19,6 +19,7 @@ class Real(PortableCalls):
     cpu = staticmethod(time.process_time)
     read = staticmethod(os.read)
     pread = staticmethod(os.pread)
+    pwrite = staticmethod(os.pwrite)
     fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
     chmod = staticmethod(os.chmod)
@@ -33,8 +34,10 @@ class Real(PortableCalls):
     set_timer = staticmethod(signal.setitimer)
     threads = staticmethod(threading.enumerate)
     quote = staticmethod(json.encoder.encode_basestring_ascii)
+    decode = staticmethod(json.JSONDecoder().decode)
     READ = os.O_RDONLY
     WRITE = os.O_WRONLY
+    OVERWRITE = os.O_WRONLY | os.O_CREAT
 
 
 class KeptFile:

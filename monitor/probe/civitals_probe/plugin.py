@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Any, Generator
 
 from .debug import log_fault
@@ -34,7 +36,19 @@ def _begin(early_config: Any) -> PortableRecorder | None:
 
         early_config.add_cleanup(close)
         early_config.pluginmanager.register(hooks, "civitals-session")
+        _add_what_was_asked_for(early_config.pluginmanager, recorder)
     except Exception:
         log_fault()
         return None
     return recorder
+
+
+def _add_what_was_asked_for(plugins: Any, recorder: PortableRecorder) -> None:
+    if sys.platform == "linux" and recorder.guard:
+        from .guard_hooks import GuardHooks
+
+        plugins.register(GuardHooks(recorder, recorder.guard), "civitals-guard")
+    if sys.platform == "linux" and (folder := os.environ.get("CIVITALS_FIT_DIR")):
+        from .fit_hooks import FitHooks
+
+        plugins.register(FitHooks(recorder, folder), "civitals-fit")

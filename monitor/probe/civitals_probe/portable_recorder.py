@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from . import exceptions, memory_messages
 from .allocators import Allocators
 from .portable_calls import PortableCalls
 from .safe_names import text
+
+if TYPE_CHECKING:
+    from .guard import Guard
 
 FORMAT = 1
 _OUTPUT_TAIL = 30_000  # characters
@@ -21,6 +25,8 @@ def file_stem(folder: str) -> str:
 
 class PortableRecorder:
     """One per process. It measures no memory, which is left to the samples; Linux's `Recorder` adds that."""
+
+    guard: Guard | None = None
 
     def __init__(self, folder: str, runner: str) -> None:
         self.silenced = self.forked = self.in_test = False
@@ -133,6 +139,9 @@ class PortableRecorder:
 
     def end_aside(self, what: str) -> None:
         pass
+
+    def free_what_was_taken(self, error: BaseException | None) -> None:
+        """By a test that the guard has ended."""
 
     def give_folder(self, folder: str) -> None:
         """What appears in it is the running test's."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from resource import RLIMIT_NOFILE, RLIMIT_NPROC, getrlimit
+from typing import Any
 
 from . import exceptions, libc
 from .allocators import Allocators
@@ -39,7 +40,8 @@ class Recorder(PortableRecorder):
         self._aside: str | None = None
         self._trend, self._memory_at_start = 2.0 * _GROWING, 0
         libc.allow_tracing_by(self._tracer)
-        self.mark("header", **header(), runner=runner, **(self._offer_stack_dumps() if self._tracer else {}))
+        self._header: dict[str, Any] = {**header(), **(self._offer_stack_dumps() if self._tracer else {})}
+        self.mark("header", **self._header, runner=runner)
         imports = FirstImports(
             self._is_tests_turn,
             lambda name: self.begin_aside("import", text(name)),

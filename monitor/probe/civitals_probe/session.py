@@ -37,3 +37,7 @@ if sys.platform == "linux" and not IS_PORTABLE:
     from .recorder import Recorder
 
     _Recorder = Recorder
+    if os.environ.get("CIVITALS_GUARD_DIR"):
+        from .guarded_recorder import GuardedRecorder
+
+        _Recorder = GuardedRecorder

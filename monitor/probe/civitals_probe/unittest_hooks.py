@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import unittest
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Iterator, Optional
 
 from .portable_calls import PortableCalls
 from .portable_recorder import PortableRecorder
@@ -32,9 +32,13 @@ def _renamed(name: str) -> str:
     return name.replace("__main__", module[:-3] if module.endswith(".py") else module, 1)
 
 
-def _count(suite: Any) -> int:
-    """Not `countTestCases`: a suite's own may be lazy, and be used up by it."""
-    return sum(map(_count, suite._tests)) if isinstance(suite, unittest.BaseTestSuite) else suite is not None
+def _tests_in(suite: Any) -> Iterator[Any]:
+    """Not by iterating over it: a suite's own way may be lazy, and be used up by that."""
+    if isinstance(suite, unittest.BaseTestSuite):
+        for each in suite._tests:
+            yield from _tests_in(each)
+    elif suite is not None:
+        yield suite
 
 
 def _listed(result: object, name: str) -> int:
@@ -43,13 +47,13 @@ def _listed(result: object, name: str) -> int:
     return len(found) if isinstance(found, list) else 0
 
 
-def _planned() -> int:
+def _planned() -> list[Any]:
     frame, outermost = sys._getframe(), None
     while frame.f_back:
         frame = frame.f_back
         if frame.f_code is unittest.TestSuite.run.__code__:
             outermost = frame.f_locals["self"]
-    return int(_count(outermost))
+    return list(_tests_in(outermost))
 
 
 class SuiteHooks:
@@ -96,7 +100,9 @@ class SuiteHooks:
         if recorder:
             self._result = result
             recorder.credit_new_threads("harness", "the tests' imports")
-            recorder.mark("plan", tests=_planned())
+            recorder.mark("plan", tests=len(planned := _planned()))
+            if recorder.guard:
+                recorder.guard.list_tests([text(_renamed(each.id())) for each in planned if hasattr(each, "id")])
             settings = project_settings(os.getcwd())
             if settings:
                 recorder.mark("settings", **settings)
@@ -229,6 +235,9 @@ class SuiteHooks:
 
     def _fixture_raised(self, result: Any, error: BaseException, *_: object) -> None:
         recorder = self._recorder_of(result)
+        if recorder and recorder.guard and recorder.guard.error:
+            recorder.free_what_was_taken(error)
+            recorder.guard.error = None
         if recorder and self._parts:
             self._has_raised = True
             self._parts.raised(error)

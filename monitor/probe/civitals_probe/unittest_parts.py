@@ -32,7 +32,7 @@ class Parts:
             self._phase = phase
             self._recorder.start_phase(phase)
 
-    def watch(self, original: Any, outcome: Any, case: Any) -> _Part | None:
+    def watch(self, original: Any, outcome: Any, case: Any) -> _Part | _GuardedPart | None:
         """What to use in place of unittest's own context manager."""
         is_subtest = type(case).__name__ == "_SubTest"
         if not self.is_of(case.test_case if is_subtest else case) or self._recorder.silenced:
@@ -41,7 +41,8 @@ class Parts:
             if self.has_run:
                 self.enter("call" if self._phase == "setup" and outcome.success else "teardown")
             self.has_run, self._outcome = True, self._outcome or weakref.ref(outcome)
-        return _Part(original, lambda error: self._ended(error, outcome, case if is_subtest else None))
+        part = _Part(original, lambda error: self._ended(error, outcome, case if is_subtest else None))
+        return _GuardedPart(part, self._recorder, outcome, is_subtest) if self._recorder.guard else part
 
     def _ended(self, error: BaseException | None, outcome: Any, subtest: Any) -> None:
         recorder = self._recorder
@@ -85,3 +86,25 @@ class _Part:
         except Exception:
             log_fault()
         return self._original.__exit__(*raised)
+
+
+class _GuardedPart:
+    """Once the guard has raised its error, the test fails whatever it does with that, and no later subtest runs."""
+
+    def __init__(self, part: _Part, recorder: PortableRecorder, outcome: Any, is_subtest: bool) -> None:
+        self._part, self._recorder, self._outcome, self._is_subtest = part, recorder, outcome, is_subtest
+
+    def __enter__(self) -> object:
+        return self._part.__enter__()
+
+    def __exit__(self, *raised: Any) -> object:
+        guard = self._recorder.guard
+        if not (guard and guard.error) or isinstance(raised[1], KeyboardInterrupt):
+            return self._part.__exit__(*raised)
+        if self._is_subtest:
+            self._part.__exit__(unittest.case._ShouldStop, unittest.case._ShouldStop(), None)  # type: ignore[attr-defined]
+            raise guard.error
+        self._recorder.free_what_was_taken(raised[1])
+        error, guard.error, self._outcome.expecting_failure = guard.error, None, False
+        self._part.__exit__(type(error), error, error.__traceback__)
+        return True

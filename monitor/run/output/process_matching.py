@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import math
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -21,11 +23,24 @@ from civitals.monitor.readers.running_tests import Closed, Ended, Heard, Lane
 from civitals.monitor.run.output.child_processes import ChildProcesses
 from civitals.monitor.run.output.mark_writer import MarkWriter, printed
 from civitals.monitor.run.output.untied_tests import UntiedTests
+from civitals.monitor.sources.process import read_stat
+from civitals.monitor.timeline.worker import START_TIME_RESOLUTION
 
 _LATE_SECONDS = 0.02
 _MAX_TIED = 20_000
 _MAX_IN_PASSING = 200
 _NEAR_THE_END = 32 << 10  # bytes
+
+
+class Guardable(NamedTuple):
+    """A running test whose process is known."""
+
+    framework: str
+    test: str
+    number: int  # the next test of that process has another
+    member: Member
+    since: float
+    add_mark: Callable[[marks.Guarded], None]
 
 
 class ProcessMatching:
@@ -34,13 +49,15 @@ class ProcessMatching:
         self._tests = self.dispatch.running_tests
         self._path, self._may_reset_peak = path, may_reset_peak
         self._family = ChildProcesses()
-        self._numbers = itertools.count(2)
+        self._numbers, self._guard_numbers = itertools.count(2), itertools.count(1)
         self._tied: dict[Lane, MarkWriter] = {}
         self._untied, self._unprobed = UntiedTests(0, UNTIED, self.dispatch), UntiedTests(1, UNPROBED, self.dispatch)
         self._unwritten: list[marks.Mark] = []
         self._current = -1
         self._planned = self._bytes = self._loose_at = self._in_passing = self._listed_at = 0
         self._is_filtered = False
+        self.guardable: dict[Lane, Guardable] = {}  # the guard's thread reads this, and adds to the next
+        self._of_the_guard: deque[tuple[MarkWriter, marks.Guarded]] = deque()
         self._unsettled_since = math.inf
         self._loose: tuple[Heard, float] | None = None  # the last message of no test, and when
 
@@ -84,6 +101,9 @@ class ProcessMatching:
         if self._unprobed.waiting_since:
             self._yield_to_a_probe()
         self.dispatch.pause()
+        while self._of_the_guard:
+            writer, mark = self._of_the_guard.popleft()
+            self._add(writer, [mark])
         self._family.forget()
         ties = {} if is_over else self._look()
         now, events, stirred = time.monotonic(), self._tests.events, self._tests.stirred
@@ -109,6 +129,21 @@ class ProcessMatching:
         self._update_untied(of_nobody, [each for many in heard.values() for each in many], is_over)
         self._unsettled_since = math.inf
         self._write()
+        self.guardable = {lane: it for lane in self._tied if (it := self._guardable(lane, now, bool(ended.get(lane))))}
+
+    def _guardable(self, lane: Lane, now: float, has_ended_one: bool) -> Guardable | None:
+        writer, running = self._tied[lane], self._tests.running_in(lane)
+        ends, test = framework_of(lane.framework).guard_ends, self._tests.outer_of(lane) or next(iter(running), "")
+        if not (ends and test and writer.member):
+            return None
+        before = self.guardable.get(lane)
+        if before and (before.test, before.member) == (test, writer.member) and (ends == "test" or not has_ended_one):
+            return before
+        stat = read_stat(writer.member.pid) if ends == "test" else None
+        since, number = stat.started + START_TIME_RESOLUTION if stat else now, next(self._guard_numbers)
+        return Guardable(
+            lane.framework, test, number, writer.member, since, lambda mark: self._of_the_guard.append((writer, mark))
+        )
 
     def finish(self) -> None:
         self._yield_to_a_probe()

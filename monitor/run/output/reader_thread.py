@@ -16,7 +16,7 @@ from civitals.monitor.model.records import Note
 from civitals.monitor.run.own_limits import has_room
 
 if TYPE_CHECKING:
-    from civitals.monitor.run.output.process_matching import ProcessMatching
+    from civitals.monitor.run.output.process_matching import Guardable, ProcessMatching
 
 _MAX_BACKLOG_BYTES = 16 << 20
 _FILE_SECONDS = 0.02
@@ -40,6 +40,8 @@ class ReaderThread:
         self._skipped_at = 0.0
         self._files: dict[int, BinaryIO] = {}
         self._thread: threading.Thread | None = None
+        self._matching: ProcessMatching | None = None
+        self._is_settled = False
 
     def start(self, marks_folder: Path, may_reset_peak: bool) -> None:
         """Before the command: a file is followed from where it ends now."""
@@ -81,6 +83,16 @@ class ReaderThread:
     def has_heard_nothing(self) -> bool:
         return self.has_started and not self._given
 
+    def guardable(self) -> list["Guardable"]:
+        """None once some output has gone unread, since the line that ended a test may have been in it."""
+        return [*self._matching.guardable.values()] if self._matching and not self.problem else []
+
+    def catch_up(self) -> None:
+        deadline = time.monotonic() + _LAST_SECONDS
+        self._woken.set()
+        while (self._chunks or not self._is_settled) and time.monotonic() < deadline:
+            time.sleep(_FILE_SECONDS)
+
     def finish(self) -> None:
         self._is_over = True
         self._woken.set()
@@ -97,7 +109,8 @@ class ReaderThread:
             if self._has_more() or not self._is_over:
                 from civitals.monitor.run.output.process_matching import ProcessMatching
 
-                self._follow(ProcessMatching(marks_folder / OUTPUT_MARKS, may_reset_peak))
+                self._matching = ProcessMatching(marks_folder / OUTPUT_MARKS, may_reset_peak)
+                self._follow(self._matching)
         except Exception:
             self.cut_off(faults.report("the output could not be read"))
 
@@ -111,6 +124,7 @@ class ReaderThread:
     def _follow(self, reader: "ProcessMatching") -> None:
         while not self._is_cut_off:
             self._woken.clear()
+            self._is_settled = False
             is_over, settled_at = self._is_over, time.monotonic()
             rested_at = time.thread_time()
             while self._has_more() and not self._is_cut_off:
@@ -132,6 +146,7 @@ class ReaderThread:
                 reader.finish()
                 return
             reader.settle()
+            self._is_settled = True
             self._wait(reader)
 
     def _wait(self, reader: "ProcessMatching") -> None:

@@ -1,5 +1,6 @@
 """Explains where the time went when a step, or one test, was stopped."""
 
+import math
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -102,7 +103,12 @@ def _explain_stop(job: Job, step: Step, stop: Stop) -> list[Finding]:
 
 
 def explain_stall(
-    job: Job, step: Step, stop: Stop, pace: Pace, known_stack: list[ProcessStack] | None = None
+    job: Job,
+    step: Step,
+    stop: Stop,
+    pace: Pace,
+    known_stack: list[ProcessStack] | None = None,
+    is_ended_alone: bool = False,
 ) -> Finding:
     worker, activity = pace.worker, pace.activity
     work = cpu_activity(job, activity.since, pace.t, pace.involves)
@@ -116,7 +122,10 @@ def explain_stall(
         if each is not worker.process
     )
     found = _stacks_of(job, step, pace, list(pids))
-    if known_stack and not stacks.has_frames([each for each in found if each.local_pid == known_stack[0].local_pid]):
+    own = [each for each in found if known_stack and each.local_pid == known_stack[0].local_pid]
+    if known_stack and own and waits.is_in_an_event_loop(own[0].threads[0]):
+        found[found.index(own[0])] = _awaiting(own[0], known_stack[0].threads[0].frames)
+    elif known_stack and not stacks.has_frames(own):
         found = known_stack + [each for each in found if each.local_pid != known_stack[0].local_pid]
     stall = waits_in(
         found, (*involved, *helpers), _busy(job, activity.since, pace.t, [*involved, *helpers]), helpers, pace.t
@@ -156,6 +165,7 @@ def explain_stall(
         not (cause == "busy" and blame_leftover_threads(finding, worker, found, pace.t))
         and owner.type == "test"
         and cause != "unknown"
+        and not is_ended_alone
         and not getattr(owner, "sharers", ())
     ):
         finding.advice += hangs.without_it(worker.framework, activity.victim)
@@ -172,17 +182,26 @@ def explain_stall(
 def _stacks_of(job: Job, step: Step, pace: Pace, pids: list[int]) -> list[ProcessStack]:
     """Ctrl-C leaves a traceback, which is as good as a dump. It also shows the coroutine that an event loop hides."""
     worker, since = pace.worker, pace.activity.since
-    found = stacks.latest_stacks(job.steps[worker.step], since, pids) or stacks.latest_stacks(step, since, pids)
+    until = next((each.start for each in worker.attempts if each.start > pace.t), math.inf)  # a later test may hang too
+    found = stacks.latest_stacks(job.steps[worker.step], since, pids, until)
+    found = found or stacks.latest_stacks(step, since, pids, until)
     found = stacks.focused_on(pace, found)
     frames = next((each.frames for each in worker.interruptions if each.t >= pace.t), [])
     if not stacks.has_frames(found[:1]) or found[0].local_pid != pids[0]:
         others = [each for each in found if each.local_pid != pids[0]]
         return stacks.stack_of(pids[0], frames) + others if frames else found
-    main, *rest = found[0].threads
-    if pids[0] == worker.header.pid and stacks.place_in(frames) and waits.is_in_an_event_loop(main):
-        awaiting = list(takewhile(lambda each: "/asyncio/runners.py" not in each.file, frames))
-        found[0] = ProcessStack(pids[0], [replace(main, frames=awaiting, state="event_loop"), *rest])
+    if pids[0] == worker.header.pid and waits.is_in_an_event_loop(found[0].threads[0]):
+        found[0] = _awaiting(found[0], frames)
     return found
+
+
+def _awaiting(stack: ProcessStack, frames: list[Frame]) -> ProcessStack:
+    """`frames` may begin with those of the coroutine that its event loop hides."""
+    main, *rest = stack.threads
+    awaiting = list(takewhile(lambda each: not each.file.endswith(("/asyncio/runners.py", "/selectors.py")), frames))
+    if not stacks.place_in(awaiting):
+        return stack
+    return ProcessStack(stack.local_pid, [replace(main, frames=awaiting, state="event_loop"), *rest])
 
 
 def _busy(job: Job, since: float, t: float, processes: list[Process]) -> list[Process]:

@@ -1,0 +1,201 @@
+"""The tests' side of --test-timeout and --test-memory.
+
+`run` does the watching. This shows it what is running, in a file, and raises an error in the test when it orders that.
+"""
+
+from __future__ import annotations
+
+import json
+import signal
+import sys
+from types import FrameType
+from typing import Any, Callable, Iterator
+
+from . import exceptions
+from .debug import log_fault
+from .linux_calls import KeptFile, Real, read_file
+
+SIGNAL = signal.SIGURG  # harmless, should a test have removed the handler
+# What calls a test's own code, by module and function. Anywhere else, an error would break the framework.
+_CALLERS = {
+    "_pytest.runner": ("pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_teardown"),
+    "unittest.case": ("_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup"),
+    "unittest.async_case": ("_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup"),
+    "unittest.suite": ("_handleClassSetUp", "_tearDownPreviousClass", "_handleModuleFixture", "_handleModuleTearDown"),
+}
+_HARNESS = ("_pytest", "pluggy", "civitals_probe")
+_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
+_STANDARD_LIBRARY = (json.__file__.rpartition("/json/")[0] + "/", "<frozen ")
+
+
+class EndedByGuard(BaseException):
+    """`except Exception` doesn't catch it."""
+
+
+class FixtureEndedByGuard(Exception):
+    """unittest would let any other kind of error in setUpClass end the whole run."""
+
+
+class Guard:
+    def __init__(self, folder: str, about: dict[str, object], mark: Callable[..., None]) -> None:
+        """`about` has the fields of a `run.guard.running_tests.State` that never change."""
+        self.error_class: type[BaseException] = EndedByGuard
+        self.error: BaseException | None = None  # the one that was raised in this phase
+        self.is_for_memory = False
+        self._stem, self._mark = f"{folder}/{Real.getpid()}", mark
+        self._file = KeptFile(self._stem + ".state", Real.OVERWRITE, tag=54)
+        self._state: dict[str, Any] = {**about, "stretch": 0, "attempt": 0, "test": "", "since": 0.0}
+        self._set_aside: list[tuple[str, float, int]] = []
+        try:
+            if signal.getsignal(SIGNAL) == signal.SIG_DFL:
+                signal.signal(SIGNAL, self._on_signal)
+        except ValueError:  # not the main thread, so `run` will have to end the process
+            pass
+
+    def _show(self, **changes: object) -> None:
+        self._state.update(changes)
+        Real.pwrite(self._file.descriptor(), (Real.encode(self._state) + "\n").encode(), 0)
+
+    def _begin_stretch(self, **changes: object) -> None:
+        """An order holds for one stretch, so that it can never hit what comes next."""
+        self._show(stretch=self._state["stretch"] + 1, **changes)
+
+    def begin_test(self, test: str, memory: int, last_pid: int) -> None:
+        self.error, self._set_aside, now = None, [], Real.now()
+        fields = {"since": now, "memory": memory, "shared": "", "is_debugged": False, "children_after": (now, last_pid)}
+        self._begin_stretch(pid=Real.getpid(), attempt=self._state["attempt"] + 1, test=test, **fields)
+
+    def begin_teardown(self, read_memory: Callable[[], int]) -> None:
+        """A test that was ended gets its limits anew, to clean up in."""
+        if self._state.get("ended") == self._state["attempt"]:
+            self.error = None
+            self._begin_stretch(since=Real.now(), memory=read_memory())
+
+    def begin_shared(self, name: str, memory: int) -> None:
+        """A shared fixture or a first import has limits of its own, and doesn't count against the test."""
+        now, state = Real.now(), self._state
+        self._set_aside.append((state.get("shared", ""), now - state["since"], memory - state.get("memory", 0)))
+        self._begin_stretch(shared=name, since=now, memory=memory)
+
+    def end_shared(self, memory: int, last_pid: int | None = None) -> None:
+        """With `last_pid`, the processes that have been started so far are a fixture's."""
+        if self._set_aside:
+            (name, seconds, growth), now = self._set_aside.pop(), Real.now()
+            self._state.update({} if last_pid is None else {"children_after": (now, last_pid)})
+            self._begin_stretch(shared=name, since=now - seconds, memory=memory - growth)
+
+    def end_test(self) -> None:
+        self.error = None
+        self._begin_stretch(test="")
+
+    def end_session(self) -> None:
+        self._begin_stretch(test="", since=Real.now(), is_leaving=True)
+
+    def enter_debugger(self) -> None:
+        self._show(is_debugged=True)
+
+    def list_tests(self, tests: list[str], root: str = "") -> None:
+        """So that `run` can say which never ran. Their ids start from `root`."""
+        with open(self._stem + ".tests", "w", encoding="ascii") as file:
+            file.write(Real.encode({"tests": tests, "root": root}))
+
+    def error_again(self) -> BaseException | None:
+        """For a subtest, after which the test would go on."""
+        return self.error and type(self.error)(*self.error.args)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        __tracebackhide__ = True
+        try:
+            error = self._error_for(list(_outwards(frame)))
+        except Exception:
+            error = None
+            log_fault()
+        if error:
+            raise error
+
+    def _error_for(self, frames: list[FrameType]) -> BaseException | None:
+        state = self._state
+        if state.get("pid") != Real.getpid():
+            return None
+        order = read_order(self._stem)
+        if order.get("stretch") != [state["pid"], state["stretch"]]:
+            return None
+        if not state["test"]:  # the threads of a test that was ended may never finish
+            awaits_threads = any((_module_of(it), it.f_code.co_name) == ("threading", "_shutdown") for it in frames)
+            return EndedByGuard(order["message"]) if awaits_threads else None
+        if order["mark"]["measure"] == "time" and any(_package_of(each) in _DEBUGGERS for each in frames):
+            self.enter_debugger()
+            return None
+        callers = [at for at, each in enumerate(frames) if each.f_code.co_name in _CALLERS.get(_module_of(each), ())]
+        inside = frames[: callers[-1]] if callers else []
+        if not any(map(_is_not_the_harness if order["urgency"] else _is_the_tests, inside)):
+            return None  # it may be about to end by itself
+        if any(_package_of(each) == "civitals_probe" for each in frames[: callers[0]]):
+            return None
+        if order["urgency"] < 2 and self._is_cleaning_up():
+            return None
+        is_in_a_fixture = _module_of(frames[callers[0]]) == "unittest.suite"
+        self.error = (FixtureEndedByGuard if is_in_a_fixture else self.error_class)(order["message"])
+        self.is_for_memory = order["mark"]["measure"] == "memory"
+        if state.get("raised") != state["stretch"]:
+            self._mark(**order["mark"], frames=exceptions.described(_awaiting(frames) + frames))
+            self._show(raised=state["stretch"], ended=state["attempt"])
+        return self.error
+
+    def _is_cleaning_up(self) -> bool:
+        """A `finally` or an `__exit__` is at work on our error."""
+        handled = sys.exc_info()[1]
+        return self.error is not None and handled is not None and self.error in (handled, handled.__context__)
+
+
+def read_order(stem: str) -> dict[str, Any]:
+    try:
+        return dict(Real.decode(read_file(stem + ".order").decode()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def is_inside_a_test(folder: str, ancestors: list[int]) -> bool:
+    """A session that a test starts is part of that test."""
+    for pid in ancestors:
+        try:
+            if b'"test":""' not in read_file(f"{folder}/{pid}.state").partition(b"\n")[0]:
+                return True
+        except OSError:
+            pass
+    return False
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _package_of(frame: FrameType) -> str:
+    return _module_of(frame).partition(".")[0]
+
+
+def _is_not_the_harness(frame: FrameType) -> bool:
+    return _package_of(frame) not in _HARNESS and _module_of(frame) != "unittest.case"
+
+
+def _is_the_tests(frame: FrameType) -> bool:
+    """The harness calls the standard library too."""
+    file = frame.f_code.co_filename
+    return _is_not_the_harness(frame) and (not file.startswith(_STANDARD_LIBRARY) or "-packages/" in file)
+
+
+def _awaiting(frames: list[FrameType]) -> list[FrameType]:
+    """An idle event loop hides the coroutine that it runs for. Innermost first."""
+    runs = (each for each in frames if each.f_code.co_name == "run_until_complete")
+    task = next((each.f_locals.get("future") for each in runs), None) if _module_of(frames[0]) == "selectors" else None
+    found, waiting = [], getattr(task, "_coro", None)
+    while getattr(waiting, "cr_frame", None):
+        found.append(waiting.cr_frame)  # type: ignore[union-attr]
+        waiting = waiting.cr_await  # type: ignore[union-attr]
+    return found[::-1]

@@ -1,0 +1,1 @@
+"""--fit, which keeps a heavy test waiting until there is room for it."""
