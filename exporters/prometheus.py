@@ -1,5 +1,7 @@
 """An agent's status as Prometheus metrics. They are built at each scrape, so nothing stale lingers."""
 
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 
@@ -12,10 +14,11 @@ from civitals.monitor.model.records import Identity
 
 MAX_SERIES = 2000
 MAX_LABEL_CHARACTERS = 300
+_LATEST_EVENTS = 5  # of each type
 LABEL_NAMES = {
     *("repository", "job_name", "runner", "slot", "status", "outcome", "worker", "test", "phase", "location"),
     *("kind", "cause", "severity", "victim", "contributor", "job_id", "run_url"),
-    *("resource", "uuid", "model", "allocator", "source", "provisional", "process", "container"),
+    *("resource", "uuid", "model", "allocator", "source", "provisional", "process", "container", "type", "measure"),
 }
 _HELP = {
     "findings_total": "Findings of the jobs that have ended.",
@@ -42,6 +45,9 @@ _HELP = {
     "job_gpu_memory_bytes": "GPU memory of the job's processes.",
     "job_processes": "The job's live processes.",
     "job_tests_total": "Attempts that have ended, by outcome.",
+    "job_test_events_total": "Tests that a guard has ended, that went over a budget, or that --fit has held.",
+    "job_held_seconds_total": "Time for which --fit has held the job's tests.",
+    "test_event_timestamp_seconds": "When each of a job's latest such events happened.",
     "host_cpus": "Logical CPUs of the machine.",
     "host_cpu_busy_seconds_total": "CPU time that the machine has used.",
     "host_memory_capacity_bytes": "The machine's memory.",
@@ -163,6 +169,7 @@ def _job_series(job: JobGauges) -> Iterator[_Series]:
         yield "job_cpu_throttled_seconds_total", labels, job.cpu_quota.throttled_seconds
     for outcome in ("passed", "failed", "skipped", "unfinished"):
         yield "job_tests_total", labels | {"outcome": outcome}, job.outcomes.get(outcome, 0)
+    yield from _event_series(job, labels)
     for test in job.running:
         yield (
             "test_running_seconds",
@@ -180,6 +187,17 @@ def _job_series(job: JobGauges) -> Iterator[_Series]:
     tops = ([(figure, *each) for each in top.items()] for figure, top in job.top_tests.items())
     for figure, name, value in filter(None, chain.from_iterable(zip_longest(*tops))):
         yield f"test_{figure}", labels | {"test": name}, value
+
+
+def _event_series(job: JobGauges, labels: _Labels) -> Iterator[_Series]:
+    for (kind, measure), number in Counter((each.type, each.measure) for each in job.events).items():
+        yield "job_test_events_total", labels | {"type": kind, "measure": measure}, number
+    yield "job_held_seconds_total", labels, sum(each.seconds for each in job.events) or None
+    for kind in dict.fromkeys(each.type for each in job.events):
+        of_the_kind = (each for each in job.events if each.type == kind)
+        for event in heapq.nlargest(_LATEST_EVENTS, of_the_kind, key=lambda each: each.at_seconds or 0):
+            about = {"type": kind, "measure": event.measure, "test": event.test}
+            yield "test_event_timestamp_seconds", labels | about, job.started_unix_time + (event.at_seconds or 0)
 
 
 def _machine_series(status: AgentStatus) -> Iterator[_Series]:

@@ -27,6 +27,11 @@ def data_of(report: Report) -> dict[str, object]:
         "findings": [
             (each.at_seconds, each.severity, visible(f"{each.kind}/{each.cause}")) for each in report.findings
         ],
+        "events": [
+            (each.type, visible(each.test), visible(each.measure), lanes[each.worker], each.at_seconds, each.seconds)
+            for each in report.events or ()
+            if each.worker in lanes and each.at_seconds is not None
+        ],
         "lanes": lane_names,
         # start.js names these.
         "tests": [

@@ -9,6 +9,7 @@ const CURVES = {
   reserved: ["Reserved", "reserved"],
   allocated: ["Allocated", "allocated"],
 };
+const EVENTS = { fit: ["Waiting for room (--fit)", "olive"], budget: ["Over its budget", "link"], guard: ["Ended by a guard", "text"] };
 const BACK_TO_FRONT = ["cgroup", "device", "reserved", "allocated", "processes", "used"];
 
 function drawHeading(frame, top, title, legend) {
@@ -115,8 +116,8 @@ class Chart {
 }
 
 class Lanes {
-  constructor(names, tests) {
-    this.names = names;
+  constructor(names, tests, events) {
+    Object.assign(this, { names, events });
     this.row = names.length > 16 ? 12 : names.length > 4 ? 20 : 26;
     this.height = HEADING + names.length * this.row + 6;
     this.tests = tests.filter((test) => test.start !== null);
@@ -135,7 +136,10 @@ class Lanes {
     const { pen, colour } = frame, height = this.row - 3, y = (lane) => top + HEADING + lane * this.row;
     const tones = new Set(this.marked.map(Lanes.tone));
     const legend = [["Passed", "passed"], ["Failed or unfinished", "error"], ["Named in a finding", "contributor"]];
-    drawHeading(frame, top, "Tests", legend.filter(([, tone]) => tone === "passed" || tones.has(tone)));
+    drawHeading(frame, top, "Tests", [
+      ...legend.filter(([, tone]) => tone === "passed" || tones.has(tone)),
+      ...[...new Set(this.events.map((each) => each.type))].map((type) => EVENTS[type]),
+    ]);
     pen.font = frame.font(this.row < 20 ? 10 : 12);
     pen.textAlign = "right";
     pen.fillStyle = colour("quiet");
@@ -163,10 +167,23 @@ class Lanes {
       }
     }
     for (const test of this.marked.filter(isInView)) drawTest(test, Lanes.tone(test), 3);
+    for (const event of this.events.filter(isInView)) {
+      const isAWait = event.type === "fit";
+      pen.fillStyle = colour(EVENTS[event.type][1]);
+      frame.span(event.start, event.end, y(event.lane) + (isAWait ? height / 2 - 2 : -2), isAWait ? 4 : height + 4, 3);
+    }
     if (this.chosen && isInView(this.chosen)) {
       pen.fillStyle = colour("text");
       for (const edge of [-2, height]) frame.span(this.chosen.start, this.chosen.end, y(this.chosen.lane) + edge, 2, 3);
     }
+  }
+
+  // The events from one moment to another, as [name, colour, text].
+  valuesIn(from, to) {
+    return this.events.filter((each) => each.start <= to && each.end >= from - (to - from)).slice(0, 8).map((each) => {
+      const why = each.measure.replace("gpu_", "GPU ") + (each.seconds ? `, ${duration(each.seconds)}` : "");
+      return [...EVENTS[each.type], `${each.test.split("::").pop().slice(-60)} (${why})`];
+    });
   }
 
   // In one lane if `y` is in one. A marked test comes first, then the one that took most memory.

@@ -4,6 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const tests = data.tests.map(([id, outcome, role, lane, worker, start, seconds, cpu, isExact, peak, growth, retained, gpu, gpuGrowth]) => (
   { id, outcome, role, lane, worker, start, seconds, cpu, isExact, peak, growth, retained, gpu, gpuGrowth, end: start + (seconds ?? 0) }
 ));
+const events = data.events.map(([type, test, measure, lane, start, seconds]) => ({ type, test, measure, lane, start, seconds, end: start + seconds }));
 
 function missedSpikes(curve) {
   return tests.filter((test) => {
@@ -25,7 +26,7 @@ function makePanels() {
       return { title, curves: curvesOf("gpu", device), height: devices.length > 2 ? 80 : 130, limit, limitName: "Capacity" };
     }),
   ];
-  const lanes = tests.some((test) => test.start !== null) ? [new Lanes(data.lanes, tests)] : [];
+  const lanes = tests.some((test) => test.start !== null) ? [new Lanes(data.lanes, tests, events)] : [];
   return [...charts.filter((each) => each.curves.length).map((each) => new Chart(each)), ...lanes];
 }
 

@@ -13,6 +13,7 @@ from itertools import count
 from operator import itemgetter
 
 from civitals.monitor import faults
+from civitals.monitor.diagnosis.events import events_in
 from civitals.monitor.diagnosis.figures.attempts import bare_result, result_of
 from civitals.monitor.diagnosis.figures.gpu import GpuFigures
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
@@ -48,7 +49,7 @@ class _Entry:
         self.job: Job | None = job  # let go of when it ends
         self.ended_at: float | None = None
         self.peak = RollingPeak()
-        self.gauges = JobGauges(job.started.identity, slot, "running")
+        self.gauges = JobGauges(job.started.identity, slot, "running", started_unix_time=job.started.unix_time)
         self._ranked: dict[Worker, tuple[int, int]] = {}  # how many of its attempts, with and without figures
 
     def refresh(self, now: float) -> None:
@@ -66,6 +67,7 @@ class _Entry:
             gauges.cpu_seconds, gauges.cpu_quota = job.first_step.cpu_seconds, job.cpu_quota
             gauges.memory, gauges.memory_limit, gauges.gpu_memory = job.memory.now, job.memory.limit, job.gpus.held
             gauges.pools = _pools(job)
+            gauges.events = [each for worker in job.workers for each in events_in(job, worker)]
             gauges.processes = sum(not process.ours for process in job.live.values())
             stalls = (each.memory_pressure for each in job.snapshots.latest.cgroups.values())
             gauges.memory_pressure_seconds = min((each for each in stalls if each is not None), default=None)
@@ -103,6 +105,7 @@ class _Entry:
         self.job, self._ranked = None, {}
         gauges = self.gauges
         gauges.status = report.job.status if report else "lost"
+        gauges.events = (report.events or []) if report else gauges.events  # budgets are checked only now
         gauges.running, gauges.stalls, gauges.memory, gauges.gpu_memory, gauges.processes = [], [], None, None, 0
 
 

@@ -82,16 +82,15 @@ def room_for_civitals(tests: int) -> int:
 
 
 def memory_demand(runs: list[Run], needs: dict[str, Need]) -> Demand:
-    levels = [each for run in runs for each in _levels(run)]
-    start = max((min(each for each, _ in _levels(run)) for run in runs if any(_levels(run))), default=0)
-    shared = shared_of(runs)
+    highest = max((each for run in runs for each in _levels(run)), default=0)
+    start, shared = max(each.start_level or 0 for each in runs), shared_of(runs)
     per_worker = start + sum(each.retained_memory_bytes for each in shared if each.scope in _LASTING_SCOPES)
     for scope in ("module", "class"):  # one of each can be alive beside all the lasting ones
         per_worker += max((each.retained_memory_bytes for each in shared if each.scope == scope), default=0)
     demand = Demand(
         heapq.nlargest(MOST_WORKERS, (max(0, each.memory - each.kept) for each in needs.values())),
         per_worker=per_worker,
-        left=max(0, max((after for _, after in levels), default=0) - per_worker),
+        left=max(0, highest - per_worker),
         left_in_all=sum(each.kept for each in needs.values()),
         workers_seen=max(1, *(each.workers for each in runs)),
         to_share_out=(start, _OF_A_WORKER * bool(start)),  # a controller imports conftest.py, and so may be as large
@@ -99,11 +98,17 @@ def memory_demand(runs: list[Run], needs: dict[str, Need]) -> Demand:
     return demand._replace(fixed=max(_beyond_the_tests(each, demand) for each in runs))
 
 
-def _levels(run: Run) -> Iterator[tuple[int, int]]:
-    """What each test's process held without that test's own growth, and what it held after that test."""
+def with_all_imports(runs: list[Run]) -> int:
+    """What any worker may come to hold, whichever tests it runs."""
+    late = (each.retained_memory_bytes for each in shared_of(runs) if each.type == "import" and each.scope)
+    return max(each.start_level or 0 for each in runs) + sum(late)
+
+
+def _levels(run: Run) -> Iterator[int]:
+    """What each test's process held after it."""
     for each in run.tests.values():
         if each.peak is not None and each.growth is not None:
-            yield each.peak - each.growth, each.peak - each.growth + min(each.growth, each.retained or 0)
+            yield each.peak - each.growth + min(each.growth, each.retained or 0)
 
 
 def _beyond_the_tests(run: Run, demand: Demand) -> int:

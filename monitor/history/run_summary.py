@@ -21,7 +21,9 @@ def run_of(report: Report) -> Run:
     short = (each for each in report.findings if each.is_for_lack_of_memory)
     for name in (name for each in short for name in (each.victim, *each.later_victims) if name and name in tests):
         tests[name] = replace(tests[name], was_cut_short=tests[name].outcome != "passed")
-    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, most_at_once(report.tests))
+    measured = ((each.peak_memory_bytes, each.memory_growth_bytes) for each in report.tests)
+    start = min((peak - growth for peak, growth in measured if peak and growth is not None), default=None)
+    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, most_at_once(report.tests), start)
 
 
 def most_at_once(tests: list[AttemptResult]) -> int:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from civitals.monitor.model.kinds import JobStatus
 from civitals.monitor.model.readings import CpuQuota, GpuReading, HostReading
 from civitals.monitor.model.records import Identity
-from civitals.monitor.model.report import Finding, Stall
+from civitals.monitor.model.report import Event, Finding, Stall
 
 
 class RunningTest(Struct, frozen=True):
@@ -50,6 +50,8 @@ class JobGauges(Struct):
     outcomes: dict[str, int] = {}
     running: list[RunningTest] = []
     stalls: list[Stall] = []
+    started_unix_time: float = 0.0
+    events: list[Event] = []
     top_tests: dict[str, dict[str, float]] = {}  # by the name of the test's field, then by test
 
 

@@ -45,6 +45,7 @@ class Run(Struct, frozen=True):
     tests: dict[str, Figures]  # in the order in which they began
     shared: list[SharedUse] | None = None  # an earlier release didn't keep it
     workers: int = 0  # the most tests that ran at once, or 0 if that is not known
+    start_level: int | None = None  # the least memory with which a test began
 
 
 class Regression(Struct, frozen=True):

@@ -27,6 +27,7 @@ COMMANDS = (
     "report",
     "history",
     "diff",
+    "plan",
     "import",
     "export",
     "explain",

@@ -47,6 +47,14 @@ def test_workers_that_fit_alone(v2):
     assert [verdict[:2] for verdict in report.verdicts] == [("oom_kill", "parallelism")]
 
 
+def test_the_memory_guard_ends_the_victim_and_names_the_leaker(machine):
+    job = machine.run(f"{PYTEST} memory/runs_away.py", flags="--test-memory auto")
+    report = job.kept_as("memory/runs_away")
+    assert (report.verdicts, report.contributors[0]) == ([("over_budget", "memory", "test_victim")], "test_leaker")
+    assert (report["job"]["exit_code"], "1 failed, 2 passed" in job.log) == (1, True)
+    assert "at test_victim (memory/runs_away.py" in report.finding["stack"]
+
+
 def test_a_child_is_killed_and_systemd_stops_the_unit(v2):
     report = v2.run(f"{PYTEST} memory/child_is_killed.py", unit="-p OOMPolicy=stop").kept_as("memory/child_is_killed")
     assert report.verdicts == [("oom_kill", "test", "test_converter")]

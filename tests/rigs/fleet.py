@@ -33,6 +33,13 @@ def test_fills_the_cache():
 def test_waits():
     time.sleep(600)
 """
+_TAKES_TURNS = """
+import time, pytest
+@pytest.mark.parametrize("case", "ab")
+def test_heavy(case):
+    data = b"x" * (30 << 20)
+    time.sleep(1)
+"""
 
 
 def _job(name, repository="acme/photos"):
@@ -102,6 +109,10 @@ def fleet(folder):
         bench.run("gpu/allocator_retries.py", env=_job("retries", "acme/models"))
         bench.write(_CACHES)
         gpu.spawn([COMMAND, "run", "--", bench.python, "-m", "pytest"], env=_job("caches", "acme/models"))
+
+        cpu.write("turns/test_turns.py", _TAKES_TURNS)
+        for more in [], ["-n2"]:
+            cpu.run(*PYTEST, *more, flags=["--fit", "100MiB"], cwd=cpu.folder / "turns", env=_job("turns"))
 
         victoria.stop()
         outage = [time.time()]

@@ -25,8 +25,8 @@ class GpuBench:
         self.wrapper = []  # goes before `civitals run`
         self._update_recordings = update_recordings
 
-    def start(self, *arguments, cwd=SCENARIOS, env=None):
-        line = self.civitals.run_line(self.python, "-m", "pytest", "-q", "--tb=line", *arguments)
+    def start(self, *arguments, cwd=SCENARIOS, env=None, flags=()):
+        line = self.civitals.run_line(self.python, "-m", "pytest", "-q", "--tb=line", *arguments, flags=flags)
         return self.civitals.spawn([*self.wrapper, *line], cwd=cwd, env=env)
 
     def run(self, *arguments, recording=None, **options):

@@ -78,6 +78,16 @@ def _graphs() -> list[panels.Panel]:
     ]
 
 
+def _events() -> panels.Panel:
+    lines = {
+        f"{_JOB}: {{{{type}}}}, {{{{measure}}}}": _level(
+            "job_test_events_total", JOBS, "job_name, runner, type, measure"
+        )
+    }
+    description = "How many of a job's tests a guard has ended, a budget has caught, or --fit has held so far."
+    return panels.graph("Guards, budgets and --fit", description, "short", lines, _ONWARD, 24)
+
+
 def _annotations() -> dashboard.AnnotationQuery:
     """Grafana renders an annotation's title and text as HTML, so what a job has named goes in its tags."""
     findings = f"{FINDING}{{{JOBS}}}"
@@ -106,5 +116,6 @@ def build() -> Any:
             panels.unclaimed_kills_table(HERE, 20),
             _tests(),
             *_graphs(),
+            _events(),
         ],
     ).annotation(_annotations())

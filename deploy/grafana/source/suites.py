@@ -42,6 +42,26 @@ def _repeat_offenders() -> panels.Panel:
     )
 
 
+def _events() -> panels.Panel:
+    latest = in_range(f"civitals_test_event_timestamp_seconds{{{JOBS}}}")
+    return panels.rows(
+        "Guards, budgets and --fit",
+        "The latest tests that a guard ended, that went over a budget, or that --fit held. Agents report each job's "
+        "last five of each.",
+        "dateTimeAsIso",
+        f"topk(50, max by (repository, job_name, test, type, measure) (round(1000 * {latest})))",
+        [
+            Column("Value", "When", width=170),
+            TEST,
+            Column("type", "By", width=90),
+            Column("measure", "For", width=120),
+            Column("job_name", "Job"),
+            REPOSITORY,
+        ],
+        24,
+    )
+
+
 def _of_one_test(title: str, unit: str, figures: dict[str, str]) -> panels.Panel:
     lines = {
         f"{{{{job_name}}}}: {legend}": f"max by (job_name) (max_over_time(civitals_test_{figure}"
@@ -70,6 +90,7 @@ def build() -> Any:
             _of_one_test("This test's time", "s", {"duration": "duration_seconds"}),
             panels.findings_table("This test's findings", "Those that name it.", *named, height=5),
             _repeat_offenders(),
+            _events(),
             _ranking("Heaviest", growth, "memory_growth_bytes", "bytes", "Growth"),
             _ranking("Leakiest", left, "retained_memory_bytes", "bytes", "Retained"),
             _ranking("Slowest", "From setup to teardown.", "duration_seconds", "s", "Time"),

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import exceptions, memory_messages
 from .allocators import Allocators
 from .portable_calls import PortableCalls
 from .safe_names import text
 
-if TYPE_CHECKING:
+if TYPE_CHECKING and sys.platform == "linux":
     from .guard import Guard
+else:
+    Guard = Any
 
 FORMAT = 1
 _OUTPUT_TAIL = 30_000  # characters

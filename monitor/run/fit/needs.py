@@ -30,7 +30,7 @@ def needs_within(memory: int, gpu_memory: int | None, runs: list[Run]) -> Needs:
         ram, gpu = int(need.memory * _MARGIN), int(need.gpu_memory * _MARGIN) * bool(gpu_memory)
         if ram >= light[0] or gpu >= light[1] or not need.is_complete:
             if not need.is_complete:  # what it had when it was killed says little
-                ram, gpu = _ALONE, _ALONE * bool(gpu)
+                ram, gpu = _ALONE, _ALONE * bool(gpu_memory)
             tests[name] = ram, gpu, need.seconds
             if "[" in name:
                 others = families.get(name.partition("[")[0], (0, 0, 0.0))

@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 
 from civitals.monitor import faults
-from civitals.monitor.history.demand import gpu_context
+from civitals.monitor.history.demand import gpu_context, with_all_imports
 from civitals.monitor.model.bounded_fields import Amount, Seconds, Text
 from civitals.monitor.model.history import Run
 from civitals.monitor.model.units import count
@@ -45,7 +45,8 @@ class FitThread:
             say("--fit can't read any GPU's memory here, so it goes by RAM alone")
         needs = needs_within(self._room.memory() + self._room.processes.of_the_job(), on_a_gpu, runs)
         (folder / NEEDS).write_bytes(msgspec.json.encode(needs._asdict()))
-        self._most_workers, self._turns = needs.workers, Turns(self._room, needs.light, gpu_context(runs))
+        self._most_workers = needs.workers
+        self._turns = Turns(self._room, needs.light, with_all_imports(runs), gpu_context(runs))
         self._lines: dict[int, socket.socket] = {}  # of those that wait
         self._told: dict[int, tuple[float, bytes]] = {}
         self._was_asked = False

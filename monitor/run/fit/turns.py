@@ -25,21 +25,21 @@ class Claim:
 class Turns:
     """Strictly in the order in which they asked, so that no test starves. Workers go by their pids."""
 
-    def __init__(self, room: FreeRoom, light: tuple[int, int], gpu_context: int) -> None:
-        """Each worker may at any time take `light`, and a context on its GPU."""
+    def __init__(self, room: FreeRoom, light: tuple[int, int], imports: int, gpu_context: int) -> None:
+        """Each worker may at any time take `light`, grow to the size of all `imports`, and make a GPU context."""
         self.workers: dict[int, str] = {}  # each with its device
         self.waiting: dict[int, Claim] = {}
         self.running: dict[int, Claim] = {}
-        self._room, self._light, self._context = room, light, gpu_context
+        self._room, self._light, self._imports, self._context = room, light, imports, gpu_context
 
     def forget_the_dead(self) -> None:
-        for pid in [each for each in {*self.workers, *self.running} if not self._room.processes.member(each)]:
-            self.workers.pop(pid, None)
+        for pid in [each for each in self.workers if not self._room.processes.member(each)]:
+            del self.workers[pid]
             self.running.pop(pid, None)
 
     def is_part_of_a_test(self, pid: int) -> bool:
         """A session that a test has started would wait for that very test."""
-        others = {*self.workers, *self.running} - {pid}
+        others = self.workers.keys() - {pid}
         return any(each.pid == pid for each in self._room.processes.with_descendants(others))
 
     def start_the_next(self) -> int | Shortage:
@@ -56,20 +56,22 @@ class Turns:
             return "gpu_memory"
         if others and claim.memory > self._spare_memory():
             return "memory"
-        claim.started, claim.memory_before = now, self._room.memory_of(worker)
+        claim.started, claim.memory_before = now, max(self._imports, self._room.memory_of(worker))
         claim.gpu_memory_before += self._context
         self.running[worker] = self.waiting.pop(worker)
         return worker
 
     def _spare_memory(self) -> int:
         """Sizes are read first: what is taken in between then counts twice, and never not at all."""
-        due = (max(0, it.memory_before + it.memory - self._room.memory_of(pid)) for pid, it in self.running.items())
+        levels = dict.fromkeys(self.workers, self._imports)
+        levels |= {pid: each.memory_before + each.memory for pid, each in self.running.items()}
+        due = (max(0, level - self._room.memory_of(pid)) for pid, level in levels.items())
         promised = sum(due) + self._light[0] * (len(self.workers) + 2)
         return self._room.memory() - promised
 
     def _spare_on(self, gpu: GpuReading, gpus: list[GpuReading]) -> int:
         promised = 0
-        for pid, device in {**self.workers, **{pid: each.device for pid, each in self.running.items()}}.items():
+        for pid, device in self.workers.items():
             if gpu_named(device, gpus) is gpu:
                 held, claim = self._room.gpu_memory_of(pid, gpu), self.running.get(pid)
                 level = claim.gpu_memory_before + claim.gpu_memory if claim else self._context

@@ -21,7 +21,7 @@ MACHINES = ["brief", "cpu-1", "gpu-1", "guest-1", "guest-2", "guest-3", "reclaim
 # Between them, these give each query something to show.
 CHOICES = {
     "fleet": [{}],
-    "runner": [{"instance": "gpu-1"}, {"instance": "guest-3"}],
+    "runner": [{"instance": "gpu-1"}, {"instance": "guest-3"}, {"instance": "cpu-1"}],
     "tests": [
         {"test": "memory/earlier_test_leaks.py::test_spike"},
         {"test": LEAKER},
@@ -218,6 +218,19 @@ def test_the_tests(show):
     family = show("tests", test="gpu/earlier_test_leaks.py::test_victim")
     assert columns(family.rows("This test's findings"), "Victim") == [("gpu/earlier_test_leaks.py::test_victim[0]",)]
     assert show("tests").rows("This test's findings") == []
+
+
+def test_a_test_that_fit_held(show):
+    (row,) = show("tests").rows("Guards, budgets and --fit")
+    assert (row["Test"][:-3], row["By"], row["For"], row["Job"]) == (
+        "test_turns.py::test_heavy",
+        "fit",
+        "memory",
+        "turns",
+    )
+    assert set(
+        show("runner", instance="cpu-1").lines("Guards, budgets and --fit")["turns on runner-3: fit, memory"]
+    ) == {1}
 
 
 def test_the_gpus(show, fleet):

@@ -12,6 +12,7 @@ from civitals.monitor.replay.reports import report_of
 from civitals.monitor.timeline.series import MAX_POINTS, Series
 from rigs import MIB, stored, wait_for
 from rigs.browser import chromium, use_scheme
+from rigs.product import PYTEST
 from rigs.records import Script
 
 # The rows of the canvas in which the colour of a CSS variable appears, counted from its top.
@@ -179,3 +180,32 @@ def test_thinning_keeps_each_peak_and_trough_where_it_was():
     assert {
         round(t * 10): value for t, value in zip(trace.times, trace.values, strict=True)
     }.items() >= extremes.items()
+
+
+@pytest.mark.slow
+def test_events_reach_the_timeline_and_the_metrics(civitals, show):
+    civitals.write("pyproject.toml", '[[tool.civitals.budget]]\ntests = "*0]"\nmemory = "10MiB"')
+    suite = """
+        import os, time, pytest
+        @pytest.mark.parametrize("case", range(2))
+        def test_heavy(case):
+            data = b"x" * (40 << 20)
+            time.sleep(600 if case and "PYTEST_XDIST_WORKER" in os.environ else 1)
+    """
+    civitals.write("test_it.py", suite)
+    daemon, file = civitals.daemon(), civitals.folder / "report.html"
+    civitals.run(*PYTEST)
+    civitals.run(*PYTEST, "-n2", flags=["--fit", "100MiB", "--test-timeout", "3s", "--html", file])
+    page = show(file.read_bytes())
+    assert all(max(page.execute_script(ROWS_WITH, each)) > 300 for each in ("olive", "link"))
+    tips = page.execute_script("return timeline.lanes.valuesIn(0, 1000).map((each) => each[0])")
+    assert sorted(tips) == ["Ended by a guard", "Over its budget", "Waiting for room (--fit)"]
+    counts = daemon.series("civitals_job_test_events_total", slot="1")
+    assert {(each.labels["type"], each.labels["measure"]): each.value for each in counts} == {
+        ("guard", "time"): 1,
+        ("budget", "memory"): 1,
+        ("fit", "memory"): 1,
+    }
+    (ended,) = daemon.series("civitals_test_event_timestamp_seconds", type="guard")
+    assert ended.labels["test"] == "test_it.py::test_heavy[1]" and daemon.promtool_complaints() == ""
+    assert daemon.series("civitals_job_held_seconds_total")[0].value > 0

@@ -138,6 +138,17 @@ def test_nextest_gives_each_test_a_process(run):
     assert live.tests["both_waits"]["peak_memory_bytes"] < 5 * MIB
 
 
+@pytest.mark.slow
+def test_a_guard_ends_one_of_nextests_tests(civitals):
+    tool, *words = nextest()
+    flags = ["--test-timeout", "2.2s", "--test-memory", "60MiB"]
+    report = civitals.run(
+        program(str(tool)), *words, "-j3", "memory", "waits", flags=flags, cwd=built("rust"), env=ENV
+    ).report
+    assert report.verdicts == [("timeout", "blocked", "both_waits"), ("over_budget", "memory", "memory_big")]
+    assert outcomes(report) == {"both_waits": "failed", "memory_big": "failed", "memory_a_small": "passed"}
+
+
 def go_events(*events):
     """Each an action, or else a line of output, and its test."""
     actions = ("run", "pass", "fail")

@@ -152,3 +152,27 @@ def test_ctest_tells_how_a_session_with_a_probe_ended(civitals):
         ("timeout", "test_it.Case.test_hangs"),
     ]
     assert outcomes(report)["quick"] == "passed"
+
+
+@pytest.mark.slow
+def test_a_guard_ends_the_program_and_gives_the_filter_for_the_rest(civitals, suite):
+    cases = "Memory.Small:Outcome.Passes:Trouble.Hangs:ForkDeathTest.*"
+    job = suite("Memory.Small:Outcome.Passes:Trouble.Hangs", flags=["--test-timeout", "2s"])
+    report = civitals.finish(job).report
+    assert report.verdicts == [("timeout", "blocked", "Trouble.Hangs")]
+    assert outcomes(report) == {"Memory.Small": "passed", "Outcome.Passes": "passed", "Trouble.Hangs": "failed"}
+    others = report.finding["advice"].partition("--gtest_filter=")[2].rstrip("'")
+    assert outcomes(civitals.finish(suite(cases + others)).report) == {"ForkDeathTest.Dies": "passed"}
+
+
+@pytest.mark.slow
+def test_a_guard_ends_one_of_ctests_tests(civitals):
+    program_file = built("googletest") / "suite"
+    cases = {"hangs": "Trouble.Hangs", "large": "Memory.Leak", "small": "Memory.Small"}
+    civitals.write(
+        "CTestTestfile.cmake", "".join(f"add_test({it} {program_file} --gtest_filter={cases[it]})\n" for it in cases)
+    )
+    result = civitals.run(program("ctest"), flags=["--test-timeout", "3s", "--test-memory", "100MiB"])
+    assert result.report.verdicts == [("timeout", "blocked", "hangs"), ("over_budget", "memory", "large")]
+    assert outcomes(result.report) == {"hangs": "failed", "large": "failed", "small": "passed"}
+    assert b"2 tests failed out of 3" in result.out

@@ -100,6 +100,17 @@ def test_workers_share_a_device(on_gpu):
     )
 
 
+def test_fit_keeps_heavy_tests_apart(on_gpu):
+    """Going by the run in which they met and were refused."""
+    arguments = "gpu/heavy_and_light.py", "-n", "2"
+    assert on_gpu.run(*arguments).verdicts[0][0] == "gpu_oom"
+    report = on_gpu.run(*arguments, flags=["--fit", "auto"], recording="gpu/heavy_and_light")
+    assert (report["job"]["status"], report.verdicts) == ("passed", [])
+    capacity = f"{report['gpus'][0]['capacity_bytes'] // MIB}MiB"
+    plan = on_gpu.civitals.json("plan", report["job"]["id"], "--gpu-memory", capacity)
+    assert (plan["workers"], plan["limited_by"], plan["workers_with_fit"] > 1) == (1, "gpu_memory", True)
+
+
 def check_leftover(bench, recording):
     first = bench.run("gpu/leftover_process.py::test_starts_a_server")
     assert (first.warnings, first.contributors) == ([("leak", "gpu_memory", None)], ["test_starts_a_server"])

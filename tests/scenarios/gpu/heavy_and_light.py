@@ -1,0 +1,17 @@
+"""No two of the heavy tests fit together, and a worker's cache would keep what one has taken."""
+
+import os
+import time
+
+import pytest
+from gpu_props import tensor
+
+LIGHT, SECONDS = int(os.environ.get("SCENARIO_LIGHT_TESTS", "1")), float(os.environ.get("SCENARIO_SECONDS", "0.5"))
+HEAVY = int(os.environ.get("SCENARIO_HEAVY_TESTS", "2"))
+
+
+@pytest.mark.parametrize("case", range(HEAVY * (LIGHT + 1)))
+def test_model(case):
+    weights = tensor(0.002 if case % (LIGHT + 1) else 0.55)
+    time.sleep(SECONDS)
+    assert len(weights)
