@@ -10,7 +10,7 @@ from civitals.monitor.model.units import duration, size
 _MAX_ROWS = 30  # at 1,000 characters each, well within a comment's 65,536
 _HEADINGS = ("change", "before", "after", "of", "in")
 _MEASURES = {"memory": "memory", "gpu_memory": "GPU memory", "time": "time"}
-_NOTHING = "Nothing changed by more than noise."
+_NOTHING = "Nothing that could be compared changed by more than noise."
 
 
 def as_text(diff: Diff) -> str:

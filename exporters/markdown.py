@@ -14,6 +14,9 @@ def summary(report: Report) -> str:
     parts = [f"### {_text(terminal.headline(report))}"]
     for finding in report.findings[:_MAX_FINDINGS]:
         parts += _finding(finding)
+    if step := terminal.next_step(report):
+        words, _, command = step.partition(": ")
+        parts.append(f"**Next:** {_text(words)}: {code(command)}")
     details = _block(terminal.verdict(report))
     if report.findings:
         details = f"<details><summary>Evidence, shares and stacks</summary>\n\n{details}\n\n</details>"

@@ -11,11 +11,13 @@ from civitals.exporters.tables import columns, joined, size_or_dash, time_or_das
 from civitals.monitor.model.kinds import kind_of
 from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, ProcessUse, Report, Stall
 from civitals.monitor.model.units import MIB, count, duration, size
+from civitals.monitor.model.why import measure_of
 
 _MAX_FINDINGS_SHOWN = 5
 _MAX_CONTRIBUTORS_SHOWN = 5
 _MAX_SUSPECTS_SHOWN = 16
 _WORTH_LISTING = 10 * MIB
+_COMMANDS = {"pytest": "pytest", "unittest": "python -m unittest"}  # arguments are never stored
 _AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}".format}
 
 
@@ -58,6 +60,7 @@ def verdict(report: Report) -> str:
     is_recorded = report.sources.keys().isdisjoint(("log", "recording"))  # or there is no job to ask about
     if is_recorded and (report.findings or report.job.status not in ("passed", "finished")):
         lines.append(f"  more: civitals report {report.job.id}")
+    lines += [f"  next: {each}" for each in filter(None, [next_step(report)])]
     return joined(lines)
 
 
@@ -82,7 +85,20 @@ def full_report(report: Report) -> str:
     lines += [f"  {_gpu_at_start(gpu)}" for gpu in report.gpus]
     lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
     lines += [f"  note: {note}" for note in report.notes]
+    lines += [f"  next: {each}" for each in filter(None, [next_step(report)])]
     return joined(lines)
+
+
+def next_step(report: Report) -> str | None:
+    """A job's id means nothing on another machine than its own."""
+    command = _COMMANDS.get(report.framework or "")
+    if not (command and any(map(measure_of, report.findings))):
+        return None
+    if report.job.run_url:
+        return (
+            f"to find the line, download the report that --json writes, and run: civitals why REPORT.json -- {command}"
+        )
+    return f"to find the line, run: civitals why {report.job.id} -- {command}"
 
 
 def _waits(report: Report) -> list[str]:

@@ -3,5 +3,6 @@
 import os
 import sys
 
-if os.environ.get("CIVITALS_MARKS_DIR") and "civitals_probe.plugin" not in sys.modules:
+_IS_WANTED = os.environ.get("CIVITALS_MARKS_DIR") or os.environ.get("CIVITALS_WHY_DIR")
+if _IS_WANTED and "civitals_probe.plugin" not in sys.modules:
     from civitals.monitor.probe.civitals_probe.plugin import pytest_load_initial_conftests  # noqa: F401

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from civitals.exporters.escaping import visible
 from civitals.exporters.html.data import data_of
-from civitals.exporters.terminal import amount_in, conclusion, tally
+from civitals.exporters.terminal import amount_in, conclusion, next_step, tally
 from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.units import duration, size
@@ -48,6 +48,7 @@ def page(report: Report) -> str:
         report=report,
         job=report.job,
         conclusion=conclusion(report),
+        next_step=(next_step(report) or "").partition(": "),
         tally=tally(report),
         link=link if link and link.startswith(("https://", "http://")) else None,
         share_names=_SHARES,

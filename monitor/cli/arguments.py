@@ -123,6 +123,18 @@ def parse(words: list[str]) -> argparse.Namespace:
     )
     run.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
+    why = command(
+        "why",
+        "rerun a finding's tests to find the line at fault, or to check a fix",
+        "%(prog)s [JOB_ID|FILE] [options] -- COMMAND...",
+    )
+    why.add_argument(
+        "job", nargs="?", metavar="JOB_ID|FILE", help="a job, an export or a --json file (default: newest)"
+    )
+    why.add_argument("--test", metavar="ID", help="take the finding that names this test, or else the test itself")
+    why.add_argument("--json", type=Path, metavar="FILE", help="also write the answer as JSON")
+    why.add_argument("--timeout", type=duration, default=600, metavar="10m", help="give up after this long")
+
     agent = command("agent", "record jobs as a daemon and serve their metrics")
     agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"for metrics (default: {DEFAULT_LISTEN})")
     agent.add_argument("--remote-write", metavar="URL", help="also push the metrics there")
@@ -188,7 +200,10 @@ def parse(words: list[str]) -> argparse.Namespace:
 
     command("demo", "run a small suite in which an innocent test runs out of memory")
 
-    arguments = parser.parse_args(words)
+    split = words.index("--") if words[:1] == ["why"] and "--" in words else len(words)
+    arguments = parser.parse_args(words[:split])
+    if arguments.action == "why":
+        arguments.rerun = words[split + 1 :] or why.error("put the command that runs the tests after --")
     if arguments.action is None and not arguments.version:
         parser.error(f"a command is needed: {', '.join(commands.choices)}")
     if arguments.action == "run":

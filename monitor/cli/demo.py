@@ -17,6 +17,11 @@ machine is in no danger. One test really runs out of memory, and it is not the o
 
 $ civitals run -- python -m unittest
 """
+_ONWARD = """
+That names the test. To get the line of code, and what holds on to the memory:
+
+$ civitals why -- python -m unittest
+"""
 
 
 def demo(arguments: argparse.Namespace) -> int:
@@ -27,5 +32,9 @@ def demo(arguments: argparse.Namespace) -> int:
         subprocess.run([*civitals, sys.executable, "-m", "unittest"], cwd=suite)
         if not report.exists() or not json.loads(report.read_bytes())["findings"]:
             raise UserError("the demo's suite did not run out of memory under civitals; its output is above")
+        print(_ONWARD, flush=True)
+        why = [sys.executable, "-m", "civitals.monitor", "why", str(report), "--", sys.executable, "-m", "unittest"]
+        if subprocess.run(why, cwd=suite).returncode != 1:
+            raise UserError("`civitals why` did not bring the demo's leak back; its output is above")
     print("\nFor your own suite: civitals run -- pytest")
     return 0

@@ -31,9 +31,15 @@ class Gate:
             return _FAILED
         if report and self._needs_budgets and not report.budgets:
             say("--fail-on over_budget checked nothing, since no [[tool.civitals.budget]] was found")
+        elif report and report.budgets and (unchecked := self._unchecked(report.budgets)):
+            say(f"--fail-on {unchecked} checked nothing, since no test of this job has such a budget and such a figure")
         elif report and report.incomplete:
             say("--fail-on found nothing, but not everything could be checked: see the notes")
         return 0
+
+    def _unchecked(self, budgets: BudgetCheck) -> str | None:
+        checked = {f"over_budget/{each}" for each in budgets.measures} | {"over_budget" * bool(budgets.measures)}
+        return next((each for each in self._fail_on if each.startswith("over_budget") and each not in checked), None)
 
     def _reason_to_fail(self, report: Report | None) -> str | None:
         if report is None:

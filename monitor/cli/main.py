@@ -21,8 +21,9 @@ from civitals.monitor.errors import UserError
 from civitals.monitor.probe.civitals_probe.debug import in_words
 
 _MODULES = dict.fromkeys(("jobs", "report", "export", "diff", "import_"), "recordings")  # the rest have their own
-_ON_LINUX_ONLY = ("agent", "hook", "doctor", "demo", "mark")
+_ON_LINUX_ONLY = ("agent", "hook", "doctor", "demo", "mark", "why")
 _BAD_USAGE, _FAILED = 2, 1
+_NO_TELLING = 125  # `git bisect run` would take the other two for a bad commit
 
 
 def _load(action: str, command: list[str]) -> Callable[..., int]:
@@ -50,6 +51,7 @@ def main() -> NoReturn:
     warnings.simplefilter("ignore")  # PYTHONWARNINGS is the job's
     words, command = sys.argv[1:], []
     exit_code, never_fails = _BAD_USAGE, words[:1] == ["hook"]  # a hook that fails, fails the job
+    is_why = words[:1] == ["why"]
     try:
         if words[:1] == ["run"]:
             undo_pythons_ignoring()
@@ -69,6 +71,7 @@ def main() -> NoReturn:
             exit_code = act(arguments)
     except UserError as error:
         complain(str(error))
+        exit_code = _NO_TELLING if is_why else exit_code
     except BrokenPipeError:
         exit_code = 141
     except KeyboardInterrupt:

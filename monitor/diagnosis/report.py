@@ -18,10 +18,11 @@ from civitals.monitor.diagnosis.history_findings import with_history
 from civitals.monitor.diagnosis.job_status import status_of
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.model.kinds import JobStatus
-from civitals.monitor.model.report import JobSummary, Report, SampleGap, Stall, StepSummary
+from civitals.monitor.model.report import Finding, JobSummary, Report, SampleGap, Stall, StepSummary
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.worker import Worker
 
 
 def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Report:
@@ -67,11 +68,24 @@ def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Re
         sources={source: state.problem or "ok" for source, state in job.sources.items()},
         notes=list(dict.fromkeys(notes)),
         incomplete=job.is_incomplete or bool(failures or unseen),
+        framework=_framework_of(workers, findings) or UNSET,
         events=events_of(facts) or UNSET,
         budgets=budgets or UNSET,
         curves=curves_of(job, step) if with_curves else [],
     )
     return with_history(job, step, report)
+
+
+def _framework_of(workers: list[Worker], findings: list[Finding]) -> str | None:
+    """If there are several, that of the first finding's test."""
+    known = [
+        each
+        for each in workers
+        if each.framework.has_process and (each.runs_tests or each.without_figures) and not each.is_superseded
+    ]
+    victim = next((each.victim for each in findings if each.victim), None)
+    its = (each for each in known if victim and known[1:] and any(test.name == victim for test in each.tests))
+    return next(its, known[-1]).framework.name if known else None
 
 
 def _stalls_so_far(job: Job) -> list[Stall]:

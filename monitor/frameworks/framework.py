@@ -47,6 +47,7 @@ class Framework(NamedTuple):
     command: str = ""  # that runs the tests whose names follow
     groups_of: Callable[[str], list[str]] = lambda test: []  # the other names that select that test, the widest first
     run_all_but: Callable[[list[str]], str] = lambda began: ""  # its flag for the tests that come after those
+    only: Callable[[list[str]], list[str]] = lambda tests: []  # its arguments for running just those
     to_survive_a_kill: str = ""  # how to lose only one test when its process is ended
     is_script: bool = False  # its process marks tests when it likes, and may leave one open
     has_process: bool = True

@@ -21,6 +21,7 @@ JAVASCRIPT = Framework(
     harness="Node and the test runner",
     retained_memory_is_reliable=False,
     file_of=_file_of,
+    only=lambda tests: [*dict.fromkeys(map(_file_of, tests))],
     larger_heap="give Node --max-old-space-size={}: in NODE_OPTIONS, or in its command if that sets one",
     less_garbage="make Node collect sooner, with --max-old-space-size={}",
     definitions=_definitions,

@@ -38,7 +38,9 @@ def _change(rise: Regression, before: float | None, after: float) -> Change:
 
 def _notes(base: Run, new: Run) -> list[str]:
     notes = []
-    if not are_comparable(base, new):
+    if base.tests and new.tests and base.tests.keys().isdisjoint(new.tests):
+        notes.append("The jobs have no test in common, so there is nothing to compare.")
+    elif not are_comparable(base, new):
         notes.append(
             "One job was cut short, or they ran mostly different tests. Only those that passed in both are compared."
         )

@@ -45,6 +45,7 @@ class Finding(Struct, kw_only=True):
     suspects: list[str] = []  # the tests that shared the process, where there is no telling which was the victim
     later_victims: list[str] = []  # the first hundred that failed in the same way
     figures: dict[str, int] = {}  # the bytes that a printed message gives
+    limit: int | float | UnsetType = UNSET  # that its shares or its test came up against
     history: Precedent | None = None  # `None` if no earlier run says anything of it
 
     @property
@@ -223,6 +224,7 @@ class Curve(Struct):
 class BudgetCheck(Struct):
     problems: list[str]  # why some were not applied
     unmatched: list[str]  # the patterns that no test of this job has
+    measures: list[str] = []  # that were checked for some test
 
 
 class Report(Struct, kw_only=True):
@@ -238,6 +240,7 @@ class Report(Struct, kw_only=True):
     sources: dict[str, str]  # "ok", or why it gave nothing
     notes: list[str]
     incomplete: bool = False  # a check failed or evidence is missing, so no finding doesn't mean no trouble
+    framework: str | UnsetType = UNSET  # of its tests
     events: list[Event] | UnsetType = UNSET  # only if there were some
     budgets: BudgetCheck | UnsetType = UNSET  # only if the project has some
     curves: list[Curve] | UnsetType = UNSET  # for the HTML page, and not part of the JSON

@@ -29,13 +29,18 @@ def with_probe(environment: dict[str, str], marks_folder: Path | None, reset_pea
         environment["CIVITALS_DEBUG"] = os.path.abspath(environment["CIVITALS_DEBUG"])
     if marks_folder:
         environment |= {"CIVITALS_MARKS_DIR": str(marks_folder), "CIVITALS_RUN_PID": str(os.getpid())}
-        path = environment.get("PYTHONPATH")
-        if not path:  # an empty entry would put the working folder on sys.path
-            environment |= {"PYTHONPATH": PROBE_FOLDER, "CIVITALS_NO_PYTHONPATH": "1"}
-        elif path.split(os.pathsep)[0] != PROBE_FOLDER:
-            environment["PYTHONPATH"] = PROBE_FOLDER + os.pathsep + path
-            if not any(os.path.isdir(f"{each}/civitals_probe") for each in path.split(os.pathsep)):
-                environment.pop("CIVITALS_NO_PYTHONPATH", None)  # the job has set one since
+        environment = with_probe_on_path(environment)
         if not reset_peak:
             environment["CIVITALS_NO_PEAK_RESET"] = "1"
+    return environment
+
+
+def with_probe_on_path(environment: dict[str, str]) -> dict[str, str]:
+    environment, path = dict(environment), environment.get("PYTHONPATH")
+    if not path:  # an empty entry would put the working folder on sys.path
+        environment |= {"PYTHONPATH": PROBE_FOLDER, "CIVITALS_NO_PYTHONPATH": "1"}
+    elif path.split(os.pathsep)[0] != PROBE_FOLDER:
+        environment["PYTHONPATH"] = PROBE_FOLDER + os.pathsep + path
+        if not any(os.path.isdir(f"{each}/civitals_probe") for each in path.split(os.pathsep)):
+            environment.pop("CIVITALS_NO_PYTHONPATH", None)  # the job has set one since
     return environment

@@ -6,7 +6,7 @@ from civitals.monitor.timeline.spans import Attempt
 from civitals.monitor.timeline.worker import Process
 
 _STEP_BYTES = MIB // 4
-_MAX_CHANGES = 50_000
+_MAX_CHANGES, _MAX_HELPERS = 50_000, 200
 
 
 def follow_helper(process: Process, before: ProcessReading | None, now: ProcessReading, since: float, t: float) -> None:
@@ -14,9 +14,14 @@ def follow_helper(process: Process, before: ProcessReading | None, now: ProcessR
     if worker is None or starter is None or starter.type == "test" or worker.is_outside:
         return
     read_at, process.read_at = process.read_at, t
+    if starter.type == "fixture" and not read_at and len(worker.helpers.setdefault(starter, [])) < _MAX_HELPERS:
+        worker.helpers[starter].append(process)
+    if t <= (starter.end or t):
+        process.own_size = max(process.own_size, now.private)
     if process.growth is None:  # its start-up may outlast its fixture's, and is over once it has been idle
         was_idle = before is not None and before.size >= MIB and (before.state == "S" or read_at < since)
         if not was_idle:
+            process.own_size = max(process.own_size, now.private)
             return
         process.growth = []
     change = now.size - before.size if before else 0

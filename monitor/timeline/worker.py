@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from civitals.monitor.model.containers import ENGINE_CLIENTS, container_id
 from civitals.monitor.model.records import Entry
@@ -41,6 +42,7 @@ class Process:
     cpu_seconds: float = 0.0
     threads: int = 0  # the most
     growth: list[tuple[float, Span, int]] | None = None  # of a helper that tests share, with the test of that moment
+    own_size: int = 0  # the most that such a helper held for its start-up or its fixture
     read_at: float = 0.0  # when such a helper's reading last changed
 
     def __str__(self) -> str:
@@ -88,6 +90,11 @@ class Worker(Session):
     process: Process | None = None
     parent: Worker | None = None
     is_superseded = False  # by a probe in the same process
+
+    @cached_property
+    def helpers(self) -> dict[Span, list[Process]]:
+        """The processes that each shared fixture started."""
+        return {}
 
     def starter_of(self, process: Process) -> Span:
         """Several tests may fit in the tick in which it started; the pid counter tells which it was."""

@@ -56,7 +56,7 @@ def one_run(seed):
     found, ended = Counter(missing=len(figures) - len(report["tests"])), {it["test"] for it in report.get("events", ())}
     for test in report["tests"]:
         seconds, megabytes = figures[int(test["id"][-2:])]
-        is_over = max(seconds, test["duration_seconds"]) >= SECONDS or test["memory_growth_bytes"] > MEGABYTES * MIB
+        is_over = max(seconds, test["duration_seconds"]) >= SECONDS or megabytes > MEGABYTES
         is_ended = test["outcome"] != "passed"
         is_wrong = is_ended != (test["id"] in ended) or (is_ended and not is_over)
         found["wrong" if is_wrong else "ended" if is_ended else "over, and passed" if is_over else "within"] += 1

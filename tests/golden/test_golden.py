@@ -20,6 +20,7 @@ from rigs import DATA, replay, stored
 HERE = Path(__file__).parent
 COMMANDS = (
     "run",
+    "why",
     "agent",
     "hook",
     "doctor",

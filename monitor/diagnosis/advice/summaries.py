@@ -1,5 +1,6 @@
 """Puts a split of a limit into words."""
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from civitals.monitor.diagnosis.accounting.resources import ADDRESS_SPACE, MEMORY
@@ -44,6 +45,7 @@ def finding(kind: str, what_happened: str, shortage: Shortage, cause: str | None
         phase=activity.phase,
         unit=resource.unit,
         shares=dict(split.shares),
+        limit=shortage.capacity or split.limit or UNSET,
         contributors=_beyond_noise(split.contributors(share), resource.noise),
         summary=summary,
         advice=advice(shortage),

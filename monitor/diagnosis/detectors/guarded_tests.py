@@ -69,6 +69,7 @@ def _out_of_memory(job: Job, worker: Worker, mark: Guarded, activity: Activity) 
         if mark.basis == "fixed":
             finding.contributors = [Contributor(grower.type, family(grower.name), int(mark.taken))]
             finding.advice += f" If it has to take more than {size(mark.limit)}, raise --test-memory."
+    finding.limit = int(mark.limit)
     pid = getattr(activity.span, "forked_pid", None) or worker.header.pid
     taken = stacks.latest_stacks(job.steps[worker.step], activity.since, [pid], t)
     finding.stack = stacks.render(stacks.stack_of(pid, mark.frames) or taken)

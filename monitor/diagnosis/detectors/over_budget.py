@@ -71,6 +71,7 @@ def _finding(measure: str, taken: float, limit: float, test: AttemptResult) -> F
         summary=f"{took.format(show(taken))}, and its budget is {show(limit)}.",
         advice=f"{advice} If it has to take that much, raise its `{measure}` in [[tool.civitals.budget]].",
         at_seconds=test.at_seconds,
+        limit=limit,
     )
 
 
@@ -78,14 +79,16 @@ def check_of(rules: BudgetRules, tests: list[AttemptResult]) -> BudgetCheck | No
     """What kept the budgets from being applied. A test has GPU figures only if it uses a GPU."""
     if not (rules.patterns or rules.problems):
         return None
-    problems, unmatched = list(rules.problems), list[str]()
+    problems, unmatched, checked = list(rules.problems), list[str](), set[str]()
     for pattern, limits in rules.patterns:
         covered = (each for each in tests if each.outcome != "skipped" and matches(pattern, each.id))
-        wanted, is_met = limits.keys() - {"gpu_memory"}, False
+        wanted, is_met = set(limits), False
         for test in covered:
             wanted, is_met = wanted - {key for key, value in _taken(test).items() if value is not None}, True
             if not wanted:
                 break
+        checked |= limits.keys() - wanted
+        wanted.discard("gpu_memory")
         if not is_met:
             unmatched += filter(None, [pattern])
         else:
@@ -95,4 +98,4 @@ def check_of(rules: BudgetRules, tests: list[AttemptResult]) -> BudgetCheck | No
             ]
     if rules.patterns and not tests:
         problems.append("No budget was checked, since no test's name was seen.")
-    return BudgetCheck(problems[:10], unmatched[:10] if tests else [])
+    return BudgetCheck(problems[:10], unmatched[:10] if tests else [], sorted(checked))

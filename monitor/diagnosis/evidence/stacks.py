@@ -12,6 +12,7 @@ from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.frame_owners import is_harness, is_library, publisher_of
 from civitals.monitor.model.marks import Frame, ThreadStack
 from civitals.monitor.model.records import ProcessStack
+from civitals.monitor.sources.stacks.frames import MAX_THREADS
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Process
 
@@ -114,10 +115,10 @@ def why_none(step: Step, found: list[ProcessStack]) -> list[str]:
     return [] if has_frames(found) else problems[-1:]
 
 
-def render(stacks: list[ProcessStack]) -> str | None:
-    lines = []
-    for stack in stacks if has_frames(stacks) else ():
-        for thread in stack.threads[:_MAX_THREADS]:
+def render(stacks: list[ProcessStack], everything: bool = False) -> str | None:
+    lines, most = [], MAX_THREADS if everything else _MAX_THREADS
+    for stack in stacks if has_frames(stacks) or everything else ():
+        for thread in stack.threads[:most]:
             if frames := _trim(thread.frames):
                 lines.append(f"pid {stack.local_pid}, " * bool(stack.local_pid) + f"{name_of(thread)}:")
             elif thread.state in _STATES:
@@ -125,8 +126,8 @@ def render(stacks: list[ProcessStack]) -> str | None:
             lines += [_line_of(frame) for frame in frames[:_MAX_FRAMES]]
             if len(frames) > _MAX_FRAMES:
                 lines.append(f"  and {len(frames) - _MAX_FRAMES} more")
-        if len(stack.threads) > _MAX_THREADS:
-            lines.append(f"pid {stack.local_pid}: {len(stack.threads) - _MAX_THREADS} more threads")
+        if len(stack.threads) > most:
+            lines.append(f"pid {stack.local_pid}: {len(stack.threads) - most} more threads")
     return "\n".join(lines) or None
 
 

@@ -1,6 +1,7 @@
 """The work that falls on whichever test happens to need it first, or last."""
 
 import heapq
+from typing import NamedTuple
 
 from civitals.monitor.model.report import MAX_SHARED, SharedUse
 from civitals.monitor.model.units import MIB
@@ -8,29 +9,51 @@ from civitals.monitor.timeline.spans import Attempt, Span
 from civitals.monitor.timeline.worker import Worker
 
 _HEAVY_FILE = 16 * MIB  # as for a module
+_SECONDS_TO_BE_SEEN_GONE = 0.25
+
+
+class _Taken(NamedTuple):
+    growth: int
+    retained: int
+    reached: int  # above the start of the test that it fell on
+
+
+def _taken_by_each(worker: Worker) -> dict[Span, _Taken]:
+    """By each shared fixture and first import, in their order. Building a fixture may take more than it keeps."""
+    imports = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "import")
+    found: dict[Span, _Taken] = {}
+    before, held, in_helpers, peak = None, 0, 0, 0
+    for span in sorted((*worker.fixtures.spans, *imports), key=lambda each: each.end or each.start):
+        attempt, own = worker.activity_at(((span.end or span.start) + span.start) / 2).span, max(0, span.memory)
+        if attempt is not before:
+            before, held, in_helpers, peak = attempt, 0, 0, 0
+        growth = own
+        if isinstance(attempt, Attempt) and attempt.first and attempt.peak_was_reset and span.peak > peak + MIB:
+            growth, peak = max(own, span.peak - attempt.first.memory - held), span.peak  # it set a new record
+        helpers, ready = worker.helpers.get(span, ()), (span.end or span.start) + _SECONDS_TO_BE_SEEN_GONE
+        lasting = sum(each.own_size for each in helpers if each.outlived(ready))
+        growth += lasting + max((each.own_size for each in helpers if not each.outlived(ready)), default=0)
+        found[span] = _Taken(growth, own + lasting, held + in_helpers + growth)
+        held, in_helpers = held + own, in_helpers + lasting
+    return found
 
 
 def shared_work(worker: Worker) -> dict[Attempt, tuple[float, int]]:
     """The seconds and bytes of shared fixtures and first imports."""
-    imports = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "import")
     found: dict[Attempt, tuple[float, int]] = {}
     covered_until = 0.0
-    for start, end, memory in sorted(each for span in (*worker.fixtures.spans, *imports) for each in _stretches(span)):
+    stretches = (each for span, taken in _taken_by_each(worker).items() for each in _stretches(span, taken.reached))
+    for start, end, memory in sorted(stretches):
         attempt = worker.activity_at((start + end) / 2).span
         if isinstance(attempt, Attempt):
             seconds, held = found.get(attempt, (0.0, 0))
-            found[attempt] = round(seconds + max(0.0, end - max(start, covered_until)), 6), held + max(0, memory)
+            found[attempt] = round(seconds + max(0.0, end - max(start, covered_until)), 6), max(held, memory)
         covered_until = max(covered_until, end)  # one may be inside another
-    for fixture in worker.fixtures.spans:  # building it may have taken more than it keeps
-        attempt = worker.activity_at(fixture.end or fixture.start).span
-        if isinstance(attempt, Attempt) and attempt in found and attempt.first and attempt.peak_was_reset:
-            seconds, held = found[attempt]
-            found[attempt] = seconds, max(held, fixture.peak - attempt.first.memory)
     return found
 
 
-def _stretches(span: Span) -> list[tuple[float, float, int]]:
-    setup = [(span.start, span.end, span.memory)] if span.end else []
+def _stretches(span: Span, memory: int) -> list[tuple[float, float, int]]:
+    setup = [(span.start, span.end, memory)] if span.end else []
     return setup + ([(span.teardown_at, span.released, 0)] if span.teardown_at and span.released else [])
 
 
@@ -38,22 +61,13 @@ def heaviest_shared(workers: list[Worker]) -> list[SharedUse]:
     """Each by the worker or the time in which it took most."""
     found: dict[tuple[str, str], SharedUse] = {}
     for worker in workers:
-        imports = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.module)
+        loading = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "loading")
         files = worker.collections if worker.framework.retained_memory_is_reliable else []
-        before = None
-        for span in (*worker.fixtures.spans, *imports, *(each for each in files if each.memory >= _HEAVY_FILE)):
-            attempt = worker.activity_at(span.end or span.start).span
-            growth, seconds = span.memory, round((span.end or span.start) - span.start, 6)
-            if (
-                span.peak
-                and isinstance(attempt, Attempt)
-                and attempt.first
-                and attempt.peak_was_reset
-                and attempt is not before
-            ):
-                growth = max(growth, span.peak - attempt.first.memory)  # a later one's peak includes this one's
-            before, growth = attempt, max(0, growth)
-            use = SharedUse("fixture", span.name, growth, max(0, span.memory), seconds, span.scope or None)
+        early = (*loading, *(each for each in files if each.memory >= _HEAVY_FILE))
+        taken = _taken_by_each(worker) | {each: _Taken(max(0, each.memory), max(0, each.memory), 0) for each in early}
+        for span, (growth, retained, _) in taken.items():
+            seconds = round((span.end or span.start) - span.start, 6)
+            use = SharedUse("fixture", span.name, growth, retained, seconds, span.scope or None)
             if span.type != "fixture":
                 use.type, use.name = "import", span.module or span.name
                 use.scope = "session" if span.role == "import" else None

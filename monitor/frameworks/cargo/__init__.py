@@ -17,5 +17,6 @@ FRAMEWORK = Framework(
     fewer_threads="Run cargo test with `-- --test-threads 1`",
     isolated="run the tests with cargo nextest",
     without="-- --exact --skip {}",
+    only=lambda tests: ["--", "--test-threads=1", "--exact", *tests],
     definitions=_definitions,
 )

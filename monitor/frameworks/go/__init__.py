@@ -10,6 +10,12 @@ def _definitions(sources: Sources, test: str) -> Places:
         yield from sources.search(("_test.go",), rf"\bfunc {function[1]}\(", function[1])
 
 
+def _only(tests: list[str]) -> list[str]:
+    """A subtest runs with its whole test."""
+    names = (found[1] for each in tests if (found := re.search(r"(?:^|\.)((?:Test|Example|Fuzz)\w*)(?:/|$)", each)))
+    return ["-count=1", "-run", f"^({'|'.join(dict.fromkeys(names))})$"]
+
+
 FRAMEWORK = Framework(
     "go",
     "GoTest",
@@ -17,5 +23,6 @@ FRAMEWORK = Framework(
     fewer_threads="Run go test with -parallel 1",
     less_garbage="set GOMEMLIMIT={}MiB",
     retained_memory_is_reliable=False,
+    only=_only,
     definitions=_definitions,
 )

@@ -23,6 +23,7 @@ FRAMEWORK = Framework(
     "GoogleTest",
     isolated="run each test by itself, with --gtest_filter or with CMake's gtest_discover_tests",
     without="--gtest_filter=-{}",
+    only=lambda tests: ["--gtest_filter=" + ":".join(tests)],
     guard_ends="run",
     run_all_but=_filter_without,
     definitions=_definitions,

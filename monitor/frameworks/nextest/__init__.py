@@ -7,5 +7,6 @@ FRAMEWORK = Framework(
     "Nextest",
     fewer_workers="Run nextest with -j {}",
     heavy_tests="put the heavy tests in a test group",
+    only=lambda tests: ["-j1", "-E", " | ".join(f"test(={each})" for each in tests)],
     guard_ends="test",
 )

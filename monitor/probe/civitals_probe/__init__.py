@@ -26,7 +26,8 @@ class ImportWatcher:
             if not self.done and name.startswith("_pytest."):
                 self._add_plugin()
             elif name == "unittest.loader":  # by now its cases and suites are defined
-                __import__("civitals_probe.unittest_patch", fromlist=["install"]).install()
+                module = "why_unittest" if "CIVITALS_WHY_DIR" in sys.modules["os"].environ else "unittest_patch"
+                __import__(f"civitals_probe.{module}", fromlist=["install"]).install()
         except Exception:
             try:
                 __import__("civitals_probe.debug", fromlist=["log_fault"]).log_fault()

@@ -6,7 +6,8 @@ import sys
 folder = os.path.dirname(os.path.abspath(globals()["shadow"]))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
 
-if sys.version_info >= (3, 8) and os.environ.get("CIVITALS_MARKS_DIR") and "civitals_probe" not in sys.modules:
+is_wanted = os.environ.get("CIVITALS_MARKS_DIR") or os.environ.get("CIVITALS_WHY_DIR")
+if sys.version_info >= (3, 8) and is_wanted and "civitals_probe" not in sys.modules:
     try:
         package = type(sys)("civitals_probe")
         package.__path__ = [os.path.join(folder, "civitals_probe")]

@@ -159,6 +159,11 @@ def sizes_in(status: bytes) -> tuple[int, int]:
     return (anonymous + shared + swapped) << 10, virtual << 10
 
 
+def peak_in(status: bytes) -> int:
+    """With mapped files."""
+    return int(_parse(status)[2]) << 10
+
+
 def map_limit_reached() -> int | None:
     """At that limit no large buffer can be had, so the mappings are counted a piece at a time."""
     try:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import sys
 from types import FrameType
@@ -13,6 +14,8 @@ from typing import Any, Callable, Iterator
 
 from . import exceptions
 from .debug import log_fault
+from .guard_asyncio import Cancellation
+from .guard_threads import GrowingThreads
 from .linux_calls import KeptFile, Real, read_file
 
 SIGNAL = signal.SIGURG  # harmless, should a test have removed the handler
@@ -23,6 +26,7 @@ _CALLERS = {
     "unittest.async_case": ("_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup"),
     "unittest.suite": ("_handleClassSetUp", "_tearDownPreviousClass", "_handleModuleFixture", "_handleModuleTearDown"),
 }
+_MAX_FIXTURES = 50
 _HARNESS = ("_pytest", "pluggy", "civitals_probe")
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 _STANDARD_LIBRARY = (json.__file__.rpartition("/json/")[0] + "/", "<frozen ")
@@ -37,15 +41,18 @@ class FixtureEndedByGuard(Exception):
 
 
 class Guard:
-    def __init__(self, folder: str, about: dict[str, object], mark: Callable[..., None]) -> None:
+    def __init__(
+        self, folder: str, about: dict[str, object], mark: Callable[..., None], threads: GrowingThreads
+    ) -> None:
         """`about` has the fields of a `run.guard.running_tests.State` that never change."""
         self.error_class: type[BaseException] = EndedByGuard
         self.error: BaseException | None = None  # the one that was raised in this phase
-        self.is_for_memory = False
+        self.is_for_memory, self.threads = False, threads
         self._stem, self._mark = f"{folder}/{Real.getpid()}", mark
         self._file = KeptFile(self._stem + ".state", Real.OVERWRITE, tag=54)
         self._state: dict[str, Any] = {**about, "stretch": 0, "attempt": 0, "test": "", "since": 0.0}
-        self._set_aside: list[tuple[str, float, int]] = []
+        self._set_aside: list[tuple[str, float, int, tuple[float, int]]] = []
+        self._cancelling: Cancellation | None = None
         try:
             if signal.getsignal(SIGNAL) == signal.SIG_DFL:
                 signal.signal(SIGNAL, self._on_signal)
@@ -62,7 +69,9 @@ class Guard:
 
     def begin_test(self, test: str, memory: int, last_pid: int) -> None:
         self.error, self._set_aside, now = None, [], Real.now()
-        fields = {"since": now, "memory": memory, "shared": "", "is_debugged": False, "children_after": (now, last_pid)}
+        fields = {"since": now, "memory": memory, "shared": "", "is_debugged": False, "began": (now, last_pid)}
+        self._state["of_fixtures"], self._cancelling = [], None
+        self.threads.begin_test()
         self._begin_stretch(pid=Real.getpid(), attempt=self._state["attempt"] + 1, test=test, **fields)
 
     def begin_teardown(self, read_memory: Callable[[], int]) -> None:
@@ -71,17 +80,22 @@ class Guard:
             self.error = None
             self._begin_stretch(since=Real.now(), memory=read_memory())
 
-    def begin_shared(self, name: str, memory: int) -> None:
+    def begin_shared(self, name: str, memory: int, last_pid: int) -> None:
         """A shared fixture or a first import has limits of its own, and doesn't count against the test."""
         now, state = Real.now(), self._state
-        self._set_aside.append((state.get("shared", ""), now - state["since"], memory - state.get("memory", 0)))
+        growth = memory - state.get("memory", 0)
+        self._set_aside.append((state.get("shared", ""), now - state["since"], growth, (now, last_pid)))
         self._begin_stretch(shared=name, since=now, memory=memory)
 
     def end_shared(self, memory: int, last_pid: int | None = None) -> None:
-        """With `last_pid`, the processes that have been started so far are a fixture's."""
+        """With `last_pid`, the processes that were started meanwhile are a fixture's."""
         if self._set_aside:
-            (name, seconds, growth), now = self._set_aside.pop(), Real.now()
-            self._state.update({} if last_pid is None else {"children_after": (now, last_pid)})
+            (name, seconds, growth, began), now = self._set_aside.pop(), Real.now()
+            if last_pid is not None and last_pid != began[1]:
+                self._state["of_fixtures"] = [
+                    *self._state.get("of_fixtures", ())[-_MAX_FIXTURES:],
+                    (began, (now, last_pid)),
+                ]
             self._begin_stretch(shared=name, since=now - seconds, memory=memory - growth)
 
     def end_test(self) -> None:
@@ -98,6 +112,10 @@ class Guard:
         """So that `run` can say which never ran. Their ids start from `root`."""
         with open(self._stem + ".tests", "w", encoding="ascii") as file:
             file.write(Real.encode({"tests": tests, "root": root}))
+
+    def share_orders_as(self, name: str) -> None:
+        """For a controller, which knows its workers by name."""
+        os.symlink(self._stem + ".order", f"{os.path.dirname(self._stem)}/{name}.order")
 
     def error_again(self) -> BaseException | None:
         """For a subtest, after which the test would go on."""
@@ -127,20 +145,30 @@ class Guard:
             self.enter_debugger()
             return None
         callers = [at for at, each in enumerate(frames) if each.f_code.co_name in _CALLERS.get(_module_of(each), ())]
-        inside = frames[: callers[-1]] if callers else []
-        if not any(map(_is_not_the_harness if order["urgency"] else _is_the_tests, inside)):
-            return None  # it may be about to end by itself
-        if any(_package_of(each) == "civitals_probe" for each in frames[: callers[0]]):
+        if not (callers and _may_interrupt(frames[: callers[-1]], order["urgency"])):
+            return None
+        if any(_package_of(each) == "civitals_probe" for each in frames[: callers[0]]) or self._is_excused(
+            order["mark"]
+        ):
             return None
         if order["urgency"] < 2 and self._is_cleaning_up():
             return None
         is_in_a_fixture = _module_of(frames[callers[0]]) == "unittest.suite"
-        self.error = (FixtureEndedByGuard if is_in_a_fixture else self.error_class)(order["message"])
-        self.is_for_memory = order["mark"]["measure"] == "memory"
+        error = (FixtureEndedByGuard if is_in_a_fixture else self.error_class)(order["message"])
+        self.error, self.is_for_memory = error, order["mark"]["measure"] == "memory"
         if state.get("raised") != state["stretch"]:
-            self._mark(**order["mark"], frames=exceptions.described(_awaiting(frames) + frames))
-            self._show(raised=state["stretch"], ended=state["attempt"])
-        return self.error
+            self._cancelling = Cancellation.of(frames, order["message"])
+            stack = self._cancelling.awaiting if self._cancelling else []
+            self._mark(**order["mark"], frames=exceptions.described(stack or frames))
+            self._show(raised=state["stretch"], ended=state["attempt"], spared=_idle_pool_workers())
+        return None if self._cancelling and self._cancelling.may_work(order["urgency"]) else error
+
+    def _is_excused(self, mark: dict[str, Any]) -> bool:
+        """What the threads of earlier tests have taken is not this one's growth."""
+        theirs = self.threads.taken_by_earlier_tests() if (mark["measure"], mark["basis"]) == ("memory", "fixed") else 0
+        if theirs:
+            self._begin_stretch(memory=self._state["memory"] + min(theirs, mark["taken"]))
+        return bool(theirs)
 
     def _is_cleaning_up(self) -> bool:
         """A `finally` or an `__exit__` is at work on our error."""
@@ -190,12 +218,19 @@ def _is_the_tests(frame: FrameType) -> bool:
     return _is_not_the_harness(frame) and (not file.startswith(_STANDARD_LIBRARY) or "-packages/" in file)
 
 
-def _awaiting(frames: list[FrameType]) -> list[FrameType]:
-    """An idle event loop hides the coroutine that it runs for. Innermost first."""
-    runs = (each for each in frames if each.f_code.co_name == "run_until_complete")
-    task = next((each.f_locals.get("future") for each in runs), None) if _module_of(frames[0]) == "selectors" else None
-    found, waiting = [], getattr(task, "_coro", None)
-    while getattr(waiting, "cr_frame", None):
-        found.append(waiting.cr_frame)  # type: ignore[union-attr]
-        waiting = waiting.cr_await  # type: ignore[union-attr]
-    return found[::-1]
+def _may_interrupt(inside: list[FrameType], urgency: int) -> bool:
+    """At first only under the test's own code: anywhere else, it may be about to end by itself."""
+    return urgency > 1 or any(map(_is_not_the_harness if urgency else _is_the_tests, inside))
+
+
+def _idle_pool_workers() -> list[int]:
+    """An executor starts its processes in whichever test first uses it, though a fixture may own it."""
+    managers = list(getattr(sys.modules.get("concurrent.futures.process"), "_threads_wakeups", ()))
+    found: list[int] = []
+    for manager in managers:
+        before_3_9: Any = getattr(manager, "_args", ())[1:3] or ({}, True)
+        processes, work = (
+            (manager.processes, manager.pending_work_items) if hasattr(manager, "processes") else before_3_9
+        )
+        found += [] if work else list(processes or ())
+    return found[:500]

@@ -25,7 +25,9 @@ class GuardHooks:
     def pytest_collection_finish(self, session: Any) -> None:
         config = session.config
         try:
-            if not hasattr(config, "workerinput"):
+            if hasattr(config, "workerinput"):
+                self._guard.share_orders_as(_name_of_worker(config.workerinput))
+            else:
                 root = os.path.relpath(config.rootpath, config.invocation_params.dir)
                 self._guard.list_tests([text(each.nodeid) for each in session.items], root)
         except Exception:
@@ -53,20 +55,49 @@ class GuardHooks:
             outcome.force_exception(error)  # pytest has subtests only with a pluggy that has this
 
     @hook(optionalhook=True)
-    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+    def pytest_testnodedown(self, node: Any) -> None:
+        """Before xdist deals with the worker's tests."""
         try:
-            order = read_order(f"{os.environ['CIVITALS_GUARD_DIR']}/{report.node.gateway._rinfo().pid}")
-            if not order.get("is_killed"):
-                return
-            report.longrepr = f"{order['message']}\nIt could not be interrupted, so its worker was replaced."
-            for unit in getattr(sched, "workqueue", {}).values():  # --dist loadfile and its like would run it again
-                if crashitem in unit:
-                    unit[crashitem] = True
-            config = report.node.config
-            if config.option.maxworkerrestart is None:
-                config.pluginmanager.getplugin("dsession")._failed_nodes_count -= 1
+            if _order_for(node).get("is_killed"):
+                session = node.config.pluginmanager.getplugin("dsession")
+                session._failed_nodes_count -= node.config.option.maxworkerrestart is None
+                if node in getattr(session.sched, "assigned_work", ()):
+                    _pass_its_units_on(node, session)
         except Exception:
             log_fault()
+
+    @hook(optionalhook=True)
+    def pytest_handlecrashitem(self, report: Any) -> None:
+        try:
+            if (order := _order_for(report.node)).get("is_killed"):
+                report.longrepr = f"{order['message']}\nIt could not be interrupted, so its worker was replaced."
+        except Exception:
+            log_fault()
+
+
+def _name_of_worker(given: dict[str, str]) -> str:
+    return f"{given['testrunuid']}-{given['workerid']}"
+
+
+def _order_for(node: Any) -> dict[str, Any]:
+    return read_order(f"{os.environ['CIVITALS_GUARD_DIR']}/{_name_of_worker(node.workerinput)}")
+
+
+def _pass_its_units_on(node: Any, session: Any) -> None:
+    """Under --dist loadfile and its like, xdist would give the test that was ended to the next worker."""
+    scheduler = session.sched
+    units, scheduler.assigned_work[node] = scheduler.assigned_work[node], {}
+    unit, ended = next((unit, test) for unit in units.values() for test, is_done in unit.items() if not is_done)
+    unit[ended] = True
+    scheduler.workqueue.update({scope: each for scope, each in units.items() if not all(each.values())})
+    session.handle_crashitem(ended, node)
+
+    def reschedule(worker: Any) -> None:
+        """A worker with only one test waits for another before it runs that."""
+        for _ in range(2 * (worker in scheduler.registered_collections)):
+            type(scheduler)._reschedule(scheduler, worker)
+
+    scheduler._reschedule = reschedule
 
 
 def _give_each_entry_a_line(entry: TracebackType | None) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 
 from . import libc
 from .guard import Guard, is_inside_a_test
+from .guard_threads import GrowingThreads
 from .linux_calls import Real
 from .recorder import Recorder
 
@@ -20,7 +21,12 @@ class GuardedRecorder(Recorder):
         if not is_inside_a_test(shared, [pid for pid, _ in header["lineage"][1:]]):
             about = {key: header.get(key) for key in ("pid_namespace", "dump_signal", "dump_descriptor")}
             about.update(pid=Real.getpid(), framework=runner, marks=self._file.stem)
-            self.guard = Guard(shared, about, partial(self._mark_with_reading, "guarded"))
+            self.guard = Guard(
+                shared,
+                about,
+                partial(self._mark_with_reading, "guarded"),
+                GrowingThreads(lambda: self._threads.watched),
+            )
 
     def _after_fork(self) -> None:
         super()._after_fork()
@@ -44,7 +50,8 @@ class GuardedRecorder(Recorder):
     def _mark_with_reading(self, kind: str, **fields: object) -> None:
         super()._mark_with_reading(kind, **fields)
         if self.guard and kind in ("fixture", "fixture_teardown", "aside"):
-            self.guard.begin_shared(f"{fields.get('what', 'fixture')} {fields['name']}", self._gauges.memory)
+            name = f"{fields.get('what', 'fixture')} {fields['name']}"
+            self.guard.begin_shared(name, self._gauges.memory, self._gauges.last_pid)
         elif self.guard and kind in ("fixture_ready", "aside_end"):
             self.guard.end_shared(self._gauges.memory, self._gauges.last_pid if kind == "fixture_ready" else None)
 
@@ -56,6 +63,7 @@ class GuardedRecorder(Recorder):
     def free_what_was_taken(self, error: BaseException | None) -> None:
         """The traceback would keep the ended test's variables, and so the next test would find no room."""
         if self.guard and self.guard.is_for_memory:
+            self.guard.threads.end_the_greedy()
             for each in filter(None, (error, self.guard.error)):
                 traceback.clear_frames(each.__traceback__)
             gc.collect()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 
 PR_SET_PTRACER = 0x59616D61
+PR_SET_CHILD_SUBREAPER = 36
 FALLOC_FL_KEEP_SIZE = 1
 _ARENA, _HBLKHD, _UORDBLKS, _FORDBLKS = 0, 4, 7, 8  # indices in `struct mallinfo2`
 
@@ -55,6 +56,11 @@ def allow_tracing_by(pid: int) -> None:
     """Lets that process's children read our stacks under Yama. A forked child has to ask again."""
     if _prctl and pid:
         _prctl(PR_SET_PTRACER, pid, 0, 0, 0)
+
+
+def adopt_orphans() -> None:
+    if _prctl:
+        _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def reserve_disk(descriptor: int, offset: int, size: int) -> None:

@@ -22,6 +22,8 @@ class Real(PortableCalls):
     pwrite = staticmethod(os.pwrite)
     fcntl = staticmethod(fcntl.fcntl)
     readlink = staticmethod(os.readlink)
+    duplicate = staticmethod(os.dup)
+    replace = staticmethod(os.replace)
     chmod = staticmethod(os.chmod)
     fstat = staticmethod(os.fstat)
     stat: Any = staticmethod(os.stat)

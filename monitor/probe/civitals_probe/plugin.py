@@ -25,6 +25,12 @@ def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, Non
 
 def _begin(early_config: Any) -> PortableRecorder | None:
     try:
+        if sys.platform == "linux" and os.environ.get("CIVITALS_WHY_DIR"):
+            from .why_pytest import WhyHooks
+            from .why_session import rerun
+
+            early_config.pluginmanager.register((it := rerun()) and WhyHooks(it), "civitals-why")
+            return None
         recorder = open_session("pytest")
         if recorder is None:
             return None

@@ -54,13 +54,9 @@ class Threads:
         """The fields of a `model.marks.ThreadFaults`, if memory has moved."""
         if abs(memory - self._reported_at_memory) < _STEP_BYTES and not always:
             return None
-        self._reported_at_memory, threads = memory, []
-        for tid, starter in self.watched.items():
-            try:
-                faults = int(read_file(f"/proc/self/task/{tid}/stat").rpartition(b")")[2].split()[7])
-            except (OSError, IndexError):
-                continue
-            threads.append((tid, starter, faults))
+        self._reported_at_memory = memory
+        counted = ((tid, starter, page_faults_of(tid)) for tid, starter in self.watched.items())
+        threads = [each for each in counted if each[2] is not None]
         return {"memory": memory, "faults": getrusage(RUSAGE_SELF).ru_minflt, "threads": threads}
 
     def awaited_at_exit(self) -> list[tuple[int, str, str, str]]:
@@ -69,6 +65,13 @@ class Threads:
             for thread in Real.threads()
             if not thread.daemon and _key(thread) in self._origins
         ][:MAX_THREADS]
+
+
+def page_faults_of(tid: int) -> int | None:
+    try:
+        return int(read_file(f"/proc/self/task/{tid}/stat").rpartition(b")")[2].split()[7])
+    except (OSError, IndexError):
+        return None
 
 
 def _key(thread: Thread) -> tuple[int, int | None]:

@@ -23,7 +23,7 @@ from .unpatched import FIRST_THREAD, unpatched
 _After = Optional[Callable[[], object]]
 
 
-def _renamed(name: str) -> str:
+def renamed(name: str) -> str:
     """A driver starts each file as `__main__`, which would tell nothing."""
     if name.partition(".")[0] != "__main__":
         return name
@@ -32,11 +32,11 @@ def _renamed(name: str) -> str:
     return name.replace("__main__", module[:-3] if module.endswith(".py") else module, 1)
 
 
-def _tests_in(suite: Any) -> Iterator[Any]:
+def tests_in(suite: Any) -> Iterator[Any]:
     """Not by iterating over it: a suite's own way may be lazy, and be used up by that."""
     if isinstance(suite, unittest.BaseTestSuite):
         for each in suite._tests:
-            yield from _tests_in(each)
+            yield from tests_in(each)
     elif suite is not None:
         yield suite
 
@@ -53,7 +53,7 @@ def _planned() -> list[Any]:
         frame = frame.f_back
         if frame.f_code is unittest.TestSuite.run.__code__:
             outermost = frame.f_locals["self"]
-    return list(_tests_in(outermost))
+    return list(tests_in(outermost))
 
 
 class SuiteHooks:
@@ -102,7 +102,7 @@ class SuiteHooks:
             recorder.credit_new_threads("harness", "the tests' imports")
             recorder.mark("plan", tests=len(planned := _planned()))
             if recorder.guard:
-                recorder.guard.list_tests([text(_renamed(each.id())) for each in planned if hasattr(each, "id")])
+                recorder.guard.list_tests([text(renamed(each.id())) for each in planned if hasattr(each, "id")])
             settings = project_settings(os.getcwd())
             if settings:
                 recorder.mark("settings", **settings)
@@ -125,7 +125,7 @@ class SuiteHooks:
             self._end_test(recorder)
             self._parts, self._troubles = Parts(recorder, test, self._escaped), self._count_troubles()
             self._skips = self._count_skips()
-            recorder.start_test(_renamed(test.id()), None)
+            recorder.start_test(renamed(test.id()), None)
 
     def _count_troubles(self) -> int:
         return _listed(self._result, "errors") + _listed(self._result, "failures")
@@ -213,7 +213,7 @@ class SuiteHooks:
 
     def _set_up(self, recorder: PortableRecorder, test: Any, name: str, scope: str) -> None:
         self._begin_test(recorder, test)
-        self._fixtures[scope], self._has_raised = text(_renamed(name)), False
+        self._fixtures[scope], self._has_raised = text(renamed(name)), False
         recorder.credit_threads_to_test()
         recorder.measured_mark("fixture", name=self._fixtures[scope], scope=scope)
 

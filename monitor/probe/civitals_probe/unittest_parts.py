@@ -106,5 +106,5 @@ class _GuardedPart:
             raise guard.error
         self._recorder.free_what_was_taken(raised[1])
         error, guard.error, self._outcome.expecting_failure = guard.error, None, False
-        self._part.__exit__(type(error), error, error.__traceback__)
+        self._part.__exit__(type(error), error, error.__traceback__ or raised[2])
         return True

@@ -49,7 +49,7 @@ class FitThread:
         self._turns = Turns(self._room, needs.light, with_all_imports(runs), gpu_context(runs))
         self._lines: dict[int, socket.socket] = {}  # of those that wait
         self._told: dict[int, tuple[float, bytes]] = {}
-        self._was_asked = False
+        self._was_asked = self._has_warned = False
         self._listener = socket.socket(socket.AF_UNIX)
         with short_address(folder / SOCKET) as address:
             self._listener.bind(address)
@@ -88,12 +88,19 @@ class FitThread:
                 )
             elif request.say != "done" and not turns.is_part_of_a_test(pid):
                 turns.workers[pid] = request.device
+                self._warn_of_too_many()
                 if request.say == "start":
                     claim = Claim(request.memory, request.gpu_memory, request.seconds, request.device)
                     claim.gpu_memory_before = request.held_on_gpu
                     turns.waiting[pid], self._lines[pid] = claim, line
                     return
         line.close()
+
+    def _warn_of_too_many(self) -> None:
+        """The controller has no tests, and never says that it is a worker."""
+        if len(self._turns.workers) > self._most_workers and not self._has_warned:
+            self._has_warned, most = True, count(self._most_workers, "worker")
+            self._say(f"--fit may not be enough: by their imports and fixtures, there is room for only {most}")
 
     def _let_go(self) -> None:
         self._turns.forget_the_dead()

@@ -44,11 +44,16 @@ def orphans_of(test: RunningTest, step_entry: str) -> list[Member]:
 
 
 def _is_newer(pid: int, test: RunningTest) -> bool:
-    """Start times are too coarse for a close call, which the pid counter decides."""
-    (t, last_pid), stat = test.state.children_after, read_stat(pid)
-    if stat is None or pid == test.state.pid:
+    stat, state = read_stat(pid), test.state
+    if stat is None or pid == state.pid:
         return False
-    return stat.started > t or (stat.started > t - START_TIME_RESOLUTION and pid > last_pid > 0)
+
+    def began_after(t: float, last_pid: int) -> bool:
+        """Start times are too coarse for a close call, which the pid counter decides."""
+        return stat.started > t or (stat.started > t - START_TIME_RESOLUTION and pid > last_pid > 0)
+
+    of_a_fixture = any(began_after(*start) and not began_after(*end) for start, end in state.of_fixtures)
+    return began_after(*state.began) and not of_a_fixture
 
 
 def _serves_later_tests(member: Member) -> bool:

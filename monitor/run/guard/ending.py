@@ -47,6 +47,7 @@ class Ending:
         self._began: float | None = None
         self._children: set[Member] = set()
         self._terminated: set[Member] = set()
+        self._spared: set[int] = set()
         self._kill_at = math.inf  # whatever is left of the children
         self._is_certain = self._is_over = False
         self._urgency = -1
@@ -57,9 +58,11 @@ class Ending:
 
     def advance(self, is_urgent: bool) -> None:
         now, state = time.monotonic(), self._means.tests.again(self.test)
-        is_running = self._is_still(state) and is_alive(self.test.state.pid, self.test.start_tick)
+        is_running = self.test.is_still(state) and is_alive(self.test.state.pid, self.test.start_tick)
         if state and state.pid == self.test.state.pid and state.ended == self.test.state.attempt and self._began:
             self._become_certain()
+            self._spared = set(state.spared)
+            self._children = {each for each in self._children if each.pid not in self._spared}
         if self._is_over or not is_running or (state and state.is_debugged and self.mark.measure == "time"):
             self._wind_up(state, now)
         elif self.may_begin:
@@ -72,9 +75,6 @@ class Ending:
             self._find_orphans()
             children.end(self._children, signal.SIGKILL)
 
-    def _is_still(self, state: State | None) -> bool:
-        return state is not None and (state.pid, state.stretch) == self.test.key
-
     def _become_certain(self) -> None:
         if not self._is_certain:
             self._is_certain = True
@@ -84,7 +84,7 @@ class Ending:
         is_first, self._began = self._began is None, self._began or now
         waited, processes = now - self._began, self._means.processes
         processes.members(afresh=is_first)
-        self._children.update(children.children_of(self.test, processes))
+        self._children.update(it for it in children.children_of(self.test, processes) if it.pid not in self._spared)
         if self.test.stem is None:
             self._end_its_process()
             return
@@ -92,7 +92,7 @@ class Ending:
         if urgency != self._urgency:
             self._urgency = urgency
             self._order()
-        if SIGNAL in signal_set(self.test.state.pid, b"SigCgt") and self._is_still(self._means.tests.again(self.test)):
+        if SIGNAL in signal_set(self.test.state.pid, b"SigCgt") and self._means.tests.is_current(self.test):
             send(SIGNAL, [self.test.state.pid])
         own = processes.resident(self.test.state.pid) - self.test.state.memory if is_urgent else 0
         if is_urgent and processes.total(self._children) > own:
@@ -145,7 +145,7 @@ class Ending:
                 time.sleep(0.001)
             if self.test.framework.guard_ends == "run":  # the line that says it has passed may be on its way
                 self._means.tests.wait_for_the_output(_SECONDS_FOR_OUTPUT)
-            yield is_alive(pid, self.test.start_tick) and self._is_still(self._means.tests.again(self.test))
+            yield is_alive(pid, self.test.start_tick) and self._means.tests.is_current(self.test)
         finally:
             send(signal.SIGCONT, [pid])
 

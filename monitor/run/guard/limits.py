@@ -13,6 +13,7 @@ from civitals.monitor.run.memory_room import MemoryRoom, Room
 LEAST_SECONDS, TIMES_THE_LONGEST, SECONDS_IF_NEW = 60.0, 5, 600.0
 PAUSE, _SHORTEST_PAUSE = 0.05, 0.003
 _FASTEST_GROWTH = 8 << 30  # bytes a second; looks come often enough for that
+_EXACTNESS = MIB // 2  # of the kernel's counters
 _GROWING_SECONDS = 0.5
 _SECONDS_TO_RAISE, _SECONDS_TO_KILL = 0.1, 0.01
 
@@ -69,7 +70,7 @@ class MemoryLimits:
         for test, growth in growths:
             is_worst = worst is not None and test is worst[0]
             is_urgent = is_worst and free < last_moment and self._rates[test.key][0] == now
-            if self._fixed and growth > self._fixed:
+            if self._fixed and growth > self._fixed + _EXACTNESS:
                 mark = Guarded(now, None, "memory", "fixed", self._fixed, growth, test.state.shared)
                 yield Excess(test, mark, is_urgent)
             elif not self._fixed and is_worst and free < margin and rate:

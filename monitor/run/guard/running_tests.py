@@ -18,6 +18,7 @@ from civitals.monitor.run.process_sizes import ProcessSizes
 from civitals.monitor.sources.mark_files import open_regular
 
 _MAX_STATE_BYTES = 32 << 10
+Moment = tuple[Seconds, Amount]  # with the last pid that had been given out
 
 
 class State(msgspec.Struct):
@@ -31,7 +32,9 @@ class State(msgspec.Struct):
     since: float
     memory: int = 0  # of its process, at that time
     shared: Text = ""  # the fixture, import or report that it is at
-    children_after: tuple[Seconds, Amount] = (0.0, 0)  # a time and a pid
+    began: Moment = (0.0, 0)
+    of_fixtures: list[tuple[Moment, Moment]] = []  # the processes that were started in these times are not the test's
+    spared: list[Amount] = []  # nor are these
     raised: Amount | None = None  # the last stretch in which the error was raised
     ended: Amount | None = None  # the attempt of that stretch
     is_debugged: bool = False
@@ -51,6 +54,9 @@ class RunningTest(NamedTuple):
     @property
     def key(self) -> tuple[int, int]:
         return self.state.pid, self.state.stretch
+
+    def is_still(self, state: State | None) -> bool:
+        return state is not None and (state.pid, state.stretch) == self.key
 
     @property
     def framework(self) -> Framework:
@@ -76,6 +82,9 @@ class RunningTests:
         if test.stem:
             return self._read(f"{test.stem.name}.state")
         return next((each.state for each in self._from_the_output() if each.key == test.key), None)
+
+    def is_current(self, test: RunningTest) -> bool:
+        return test.is_still(self.again(test))
 
     def wait_for_the_output(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -111,7 +120,7 @@ class RunningTests:
             is_its_own = framework_of(each.framework).guard_ends == "test"
             level = self._levels[key] = 0 if is_its_own else before.get(key) or self._processes.resident(pid)
             state = State(pid, each.framework, each.number, each.number, each.test, each.since, level)
-            state.children_after = (0.0 if is_its_own else each.since, 0)
+            state.began = (0.0 if is_its_own else each.since, 0)
             found.append(RunningTest(state, each.member.start_tick, each.add_mark))
         return found
 

@@ -74,7 +74,7 @@ class GuardThread:
             )
             growths = [(test, size - test.state.memory) for test, size in zip(tests, sizes, strict=True)]
             # A size that was read after its test had ended is the next one's.
-            excesses += (each for each in self._memory.passed_by(growths) if self._is_current(each.test))
+            excesses += (each for each in self._memory.passed_by(growths) if self._means.tests.is_current(each.test))
         if self._times:
             self._leave_out_stops(tests)
             excesses += self._times.passed_by(tests, self._unwatched)
@@ -90,10 +90,6 @@ class GuardThread:
                 del self._endings[key]
         for each in everyone:
             self._help_to_leave(each)
-
-    def _is_current(self, test: RunningTest) -> bool:
-        state = self._means.tests.again(test)
-        return state is not None and (state.pid, state.stretch) == test.key
 
     def _leave_out_stops(self, tests: list[RunningTest]) -> None:
         """gdb, or Ctrl-Z."""

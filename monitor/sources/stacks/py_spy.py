@@ -32,15 +32,16 @@ def program() -> str | None:
     return shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
 
 
-def dump(pid: int, seconds: float, folder: str | None) -> list[ThreadStack] | str:
-    """The threads, or what went wrong. Files within `folder` are named relative to it."""
+def dump(pid: int, seconds: float, folder: str | None, native: bool = False) -> list[ThreadStack] | str:
+    """The threads, or what went wrong. Files within `folder` are named relative to it. `native` does pause it."""
     spy = program()
     if spy is None:
         return "py-spy was not found"
     deadline, problem = time.monotonic() + seconds, ""
     for _ in range(3):  # a busy process can change under it
         try:
-            out, err = run_until(deadline, [spy, "dump", "--nonblocking", "--json", "--pid", str(pid)], _MAX_HEAP_BYTES)
+            command = [spy, "dump", "--native" if native else "--nonblocking", "--json", "--pid", str(pid)]
+            out, err = run_until(deadline, command, _MAX_HEAP_BYTES * (4 if native else 1))
             threads = msgspec.json.decode(out, type=list[_SpyThread])
         except subprocess.TimeoutExpired:
             return "py-spy took too long"

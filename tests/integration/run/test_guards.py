@@ -134,7 +134,11 @@ def test_shared_work_has_limits_of_its_own(civitals):
     assert "its fixture stuck ran for longer" in report.finding["summary"]
 
 
-@pytest.mark.parametrize("mode", [["-n1", "--dist=load"], ["-n1", "--dist=loadfile"], ["--forked"]], ids=" ".join)
+@pytest.mark.parametrize(
+    "mode",
+    [["-n1", "--dist=load"], ["-n1", "--dist=loadfile"], ["-n2", "--dist=loadgroup"], ["--forked"]],
+    ids=" ".join,
+)
 def test_c_code_that_holds_the_gil_costs_only_its_process(civitals, mode):
     suite = """
         from props import *
@@ -142,11 +146,55 @@ def test_c_code_that_holds_the_gil_costs_only_its_process(civitals, mode):
         def test_stuck(): hold_the_gil()
         def test_after(): pass
     """
+    civitals.write("test_more.py", "def test_one(): pass\ndef test_two(): pass")
     result = guarded(civitals, suite, *mode)
     assert (result.code, result.report.verdicts) == (1, [("timeout", "blocked", "test_stuck")])
-    assert b"1 failed, 2 passed" in result.out and (b"civitals ended this test" in result.out or "--forked" in mode)
+    assert b"1 failed, 4 passed" in result.out and (b"civitals ended this test" in result.out or "--forked" in mode)
     assert "at hold_the_gil (props.py:7)" in result.report.finding["stack"]
-    assert [each["outcome"] for each in result.report["tests"]] == ["passed", "failed", "passed"]
+    assert sorted(each["outcome"] for each in result.report["tests"]) == ["failed", *["passed"] * 4]
+
+
+def test_what_later_tests_share_survives(civitals):
+    suite = """
+        import asyncio, pytest
+        from concurrent.futures import ProcessPoolExecutor
+        from props import *
+        LOOP, TICKS = asyncio.new_event_loop(), []
+        async def serve():
+            while True:
+                time.sleep(0.02)
+                await asyncio.sleep(0)
+        async def tick():
+            while True:
+                TICKS.append(await asyncio.sleep(0.01))
+        SERVER = LOOP.create_task(serve())
+        @pytest.fixture(scope="session")
+        def pool():
+            with ProcessPoolExecutor(1) as made: yield made
+        @pytest.fixture(scope="session")
+        def late(): start("late")
+        def test_awaits(): LOOP.run_until_complete(tick())
+        def test_hangs(pool, request):
+            start("child"), request.getfixturevalue("late"), pool.submit(abs, 1).result(), hang()
+        def test_grows():
+            threading.Thread(target=grow, args=(KEPT := [],), daemon=True).start(), hang()
+        def test_after(pool):
+            TICKS.clear(), LOOP.run_until_complete(asyncio.sleep(0.5))
+            assert not (TICKS or SERVER.done() or lives("child")) and lives("late") and pool.submit(abs, 1).result()
+    """
+    report = guarded(civitals, suite, flags=["--test-timeout", "2s", *MEMORY]).report
+    assert [each["outcome"] for each in report["tests"]] == ["failed", "failed", "failed", "passed"]
+    assert "at tick (test_it.py" in report.finding["stack"]
+
+
+def test_an_earlier_tests_thread_gets_no_test_ended(civitals):
+    suite = """
+        from props import *
+        GO, KEPT = threading.Event(), []
+        def test_leaves_it(): threading.Thread(target=lambda: GO.wait() and grow(KEPT, 200), daemon=True).start()
+        def test_innocent(): GO.set(), until(lambda: len(KEPT) == 200), time.sleep(0.3)
+    """
+    assert guarded(civitals, suite, flags=MEMORY).code == 0
 
 
 def test_serial_pytest_in_c_code_says_what_never_ran(civitals):

@@ -109,3 +109,31 @@ def test_a_budget_that_could_not_be_checked_closes_the_gate(civitals, budgets, c
 def test_a_gate_with_nothing_to_check_says_so(civitals, env):
     result = civitals.bare(COMMAND, "run", *GATE, "--", "true", env=env)
     assert (result.code, "--fail-on" in result.err) == (0, True)
+
+
+@pytest.mark.slow
+def test_a_fixtures_spike_and_its_server_are_no_tests(civitals):
+    civitals.write("pyproject.toml", '[[tool.civitals.budget]]\nmemory = "50MiB"')
+    suite = """
+        import subprocess, sys, time, pytest
+        @pytest.fixture(scope="session", autouse=True)
+        def first(): return b"x" * (20 << 20)
+        @pytest.fixture(scope="session")
+        def spike(): return len(b"x" * (100 << 20))
+        @pytest.fixture(scope="session")
+        def server():
+            code = "data = b'x' * (150 << 20); print(flush=True); open(0).read()"
+            with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1) as child:
+                child.stdout.readline(), time.sleep(0.5)
+                yield
+        def test_one(spike, server): time.sleep(0.5)
+        def test_two(server): time.sleep(0.5)
+    """
+    civitals.write("test_it.py", suite)
+    result = civitals.run(*PYTEST, flags=["--fail-on", "over_budget/memory,over_budget/time"])
+    assert (result.code, "--fail-on over_budget/time checked nothing" in result.err) == (0, True)
+    shared = {
+        it["name"]: (it["memory_growth_bytes"] >> 20, it["retained_memory_bytes"] >> 20)
+        for it in result.report["shared"]
+    }
+    assert [*shared["first"], *shared["spike"], *shared["server"]] == pytest.approx([20, 20, 100, 0, 155, 155], abs=6)

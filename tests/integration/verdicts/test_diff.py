@@ -68,7 +68,10 @@ def test_each_way_to_grow_is_a_regression_and_is_in_the_diff(civitals, job, chan
 def test_the_tables_and_an_unchanged_job(civitals, job):
     job("base.json", OLD=100)
     assert job("same.json", OLD=100).report["findings"] == []
-    assert "Nothing changed by more than noise." in civitals.cli("diff", "base.json", "same.json").out.decode()
+    assert (
+        "Nothing that could be compared changed by more than noise."
+        in civitals.cli("diff", "base.json", "same.json").out.decode()
+    )
     job("new.json", NEW=200)
     text, markdown = (
         civitals.cli("diff", "base.json", "new.json", "--format", each).out.decode() for each in ("text", "markdown")

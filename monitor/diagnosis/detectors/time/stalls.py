@@ -16,7 +16,7 @@ from civitals.monitor.diagnosis.evidence.stops import Stop
 from civitals.monitor.diagnosis.evidence.stuck_workers import Pace, paces_at
 from civitals.monitor.diagnosis.evidence.waits import waits_in
 from civitals.monitor.model.case_ids import family
-from civitals.monitor.model.marks import Frame, TimedOut
+from civitals.monitor.model.marks import Frame, ThreadStack, TimedOut
 from civitals.monitor.model.records import ProcessStack
 from civitals.monitor.model.report import Contributor, Finding
 from civitals.monitor.model.units import duration
@@ -122,11 +122,7 @@ def explain_stall(
         if each is not worker.process
     )
     found = _stacks_of(job, step, pace, list(pids))
-    own = [each for each in found if known_stack and each.local_pid == known_stack[0].local_pid]
-    if known_stack and own and waits.is_in_an_event_loop(own[0].threads[0]):
-        found[found.index(own[0])] = _awaiting(own[0], known_stack[0].threads[0].frames)
-    elif known_stack and not stacks.has_frames(own):
-        found = known_stack + [each for each in found if each.local_pid != known_stack[0].local_pid]
+    found = _with(known_stack[0], found) if known_stack else found
     stall = waits_in(
         found, (*involved, *helpers), _busy(job, activity.since, pace.t, [*involved, *helpers]), helpers, pace.t
     )
@@ -193,6 +189,23 @@ def _stacks_of(job: Job, step: Step, pace: Pace, pids: list[int]) -> list[Proces
     if pids[0] == worker.header.pid and waits.is_in_an_event_loop(found[0].threads[0]):
         found[0] = _awaiting(found[0], frames)
     return found
+
+
+def _with(known: ProcessStack, found: list[ProcessStack]) -> list[ProcessStack]:
+    """The stack at which a test was ended. One that was taken from outside has more, but hides a waiting task."""
+    own = next((each for each in found if each.local_pid == known.local_pid), None)
+    others, frames = [each for each in found if each is not own], known.threads[0].frames
+    if own is None or not stacks.has_frames([own]):
+        return [known, *others]
+    if waits.is_in_an_event_loop(own.threads[0]):
+        own = _awaiting(own, frames)
+    elif _runs_a_loop(own.threads[0].frames) and not _runs_a_loop(frames):
+        own = replace(own, threads=[*own.threads, ThreadStack(0, "of its asyncio task", frames, "event_loop")])
+    return [own, *others]
+
+
+def _runs_a_loop(frames: list[Frame]) -> bool:
+    return any(each.function.endswith("run_until_complete") for each in frames)
 
 
 def _awaiting(stack: ProcessStack, frames: list[Frame]) -> ProcessStack:

@@ -1,0 +1,111 @@
+"""Says what the reruns have shown. It gives no all-clear where they could not see."""
+
+import shlex
+from collections.abc import Callable
+
+from civitals.monitor.model.case_ids import family
+from civitals.monitor.model.report import Report
+from civitals.monitor.model.units import count, duration, size
+from civitals.monitor.model.why import Answer
+from civitals.monitor.why.search import Found
+from civitals.monitor.why.targets import Target
+
+_NOUNS = {"descriptors": "descriptor", "threads": "thread", "processes": "process"}
+
+
+def amount_in(measure: str) -> Callable[[float], str]:
+    if measure in _NOUNS:
+        return lambda number: count(round(number), _NOUNS[measure])
+    return duration if measure == "time" else size
+
+
+def answer_to(found: Found, report: Report, log: str) -> Answer:
+    target, trial = found.target, found.trial
+    answer = Answer(reproduced=found.came_back, summary="", tests=trial.tests, measure=target.measure)
+    answer.amount = trial.amount + trial.in_children
+    answer.command = shlex.join(trial.command) if trial.tests and len(trial.command) < 200 else None
+    if found.came_back:
+        answer.sites, answer.holders, answer.stacks = trial.sites, trial.holders, trial.stacks
+        answer.summary, answer.notes = f"It came back: {_what_happened(found)}.", _notes(found)
+    elif doubt := _doubt(found, report, log):
+        answer.reproduced, answer.summary = None, doubt
+    else:
+        answer.summary = _all_clear(found)
+    return answer
+
+
+def _who(found: Found) -> str:
+    target = found.target
+    if target.moment in ("fixture", "import"):
+        return f"fixture {target.subject}" if target.moment == "fixture" else f"importing {target.subject}"
+    if target.moment == "peak":
+        return target.victim or target.subject or "Python's exit"
+    names = list(dict.fromkeys(map(family, target.suspects or found.helpers)))
+    return names[0] if len(names) == 1 else count(len(target.suspects or found.helpers), "test")
+
+
+def _of(target: Target, amount: float) -> str:
+    return amount_in(target.measure)(amount) + " of GPU memory" * (target.measure == "gpu_memory")
+
+
+def _what_happened(found: Found) -> str:
+    target, trial, who = found.target, found.trial, _who(found)
+    amount = _of(target, trial.amount + trial.in_children)
+    if target.measure == "time":
+        what = f"{who} had not finished after {amount}"
+    elif trial.was_refused:
+        what = f"{who} asked for more memory than it could get here too"
+    elif target.moment == "peak":
+        what = f"{who} took {'at least ' * trial.was_stopped}{amount}"
+    else:
+        what = f"{who} left {amount} behind" if target.moment == "retained" else f"{who} keeps {amount}"
+    if found.helpers and (target.suspects or target.moment != "retained"):
+        others = found.helpers[0] if len(found.helpers) == 1 else count(len(found.helpers), "earlier test")
+        what += f", but only after {others}"
+    return what
+
+
+def _notes(found: Found) -> list[str]:
+    trial, notes = found.trial, []
+    least = (trial.amount + trial.in_children) / 10
+    if trial.was_stopped:
+        notes.append("The tests were stopped at that point, so that this machine would not run short.")
+    if trial.unseen > least:
+        how = "Even memray found no line for it." if trial.has_memray else "To see its lines, `pip install memray` too."
+        notes.append(f"{size(trial.unseen)} was taken by C code, which tracemalloc can't see. {how}")
+    if trial.unplaced > least:
+        notes.append(f"{_of(found.target, trial.unplaced)} came from no line of this project.")
+    if trial.in_children > least:
+        notes.append(f"{size(trial.in_children)} was in processes that the tests started, which are not traced.")
+    return notes
+
+
+def _doubt(found: Found, report: Report, log: str) -> str | None:
+    target, trial = found.target, found.trial
+    if trial.ran_out_of_time:
+        return "The time ran out before the tests did. Give `why` a longer --timeout."
+    if trial.was_stopped:
+        return "The tests were stopped before they had shown anything, since this machine was short of memory."
+    if trial.measured_at is None:
+        return f"The test process ended early, after {count(len(trial.outcomes), 'test')}. Its output is in {log}"
+    if target.measure == "time" and trial.outcomes.get(target.victim or "") == "failed":
+        return f"{target.victim} failed here, so it may not have got to where it hung. Its output is in {log}"
+    then = {each.id: each.outcome for each in report.tests}
+    for test in target.tests if target.moment == "peak" else target.suspects:
+        now = trial.outcomes.get(test, "passed")
+        if now != "passed" and (now != then.get(test) or test == target.victim):
+            did = "was skipped" if now == "skipped" else "failed"
+            return f"{test} {did} here, so it may not have done what it did in the job. Its output is in {log}"
+    return None
+
+
+def _all_clear(found: Found) -> str:
+    target, trial, who = found.target, found.trial, _who(found)
+    now, then = _of(target, trial.amount + trial.in_children), amount_in(target.measure)(target.expected)
+    if target.measure == "time":
+        return f"It did not come back: {who} finished in time."
+    if target.moment == "peak":
+        return f"It did not come back: {who} took {now}, against {then} in the job."
+    what = "They are no longer left behind" if target.measure in _NOUNS else "The memory is no longer retained"
+    did = "left" if target.moment == "retained" else "keeps"
+    return f"It did not come back. {what}: {who} {did} {now}, against {then} in the job."
