@@ -46,6 +46,7 @@ class Request(Struct):
     moment: Moment
     threshold: float  # this much means that the finding has come back
     enough: int  # at this much it stops the test
+    addresses: int = 0  # so much address space counts as retained, even if it is never touched
     subject: str = ""  # the fixture, module or file
     is_before_tests: bool = False
     imports: list[str] = []

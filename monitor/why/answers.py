@@ -91,11 +91,31 @@ def _doubt(found: Found, report: Report, log: str) -> str | None:
     if target.measure == "time" and trial.outcomes.get(target.victim or "") == "failed":
         return f"{target.victim} failed here, so it may not have got to where it hung. Its output is in {log}"
     then = {each.id: each.outcome for each in report.tests}
-    for test in target.tests if target.moment == "peak" else target.suspects:
+    if unseen := _beyond_tracing(target, report):
+        return unseen
+    for test in target.tests if target.moment == "peak" else target.suspects or found.helpers:
         now = trial.outcomes.get(test, "passed")
         if now != "passed" and (now != then.get(test) or test == target.victim):
             did = "was skipped" if now == "skipped" else "failed"
             return f"{test} {did} here, so it may not have done what it did in the job. Its output is in {log}"
+    return None
+
+
+def _beyond_tracing(target: Target, report: Report) -> str | None:
+    """By the job's own figures, what the finding counts was not where `why` looks."""
+    wanted = set(target.suspects if target.moment == "retained" else target.tests)
+    tests = [each for each in report.tests if each.id in wanted and each.peak_memory_bytes]
+    if not tests or target.moment not in ("retained", "peak"):
+        return None
+    if target.measure == "gpu_memory":
+        uses = [it for test in tests for gpu in test.gpus for it in gpu.allocators if it.name == "torch"]
+        seen = sum((each.retained_bytes or 0) if target.moment == "retained" else each.growth_bytes for each in uses)
+        if seen < target.threshold / 2 and not (target.moment == "peak" and any(each.ooms for each in uses)):
+            return "That GPU memory was not in the test process's PyTorch allocator, which is all that `why` traces."
+    elif (target.measure, target.moment, target.counts_addresses) == ("memory", "retained", False):
+        kept = [each.retained_memory_bytes for each in tests]
+        if None not in kept and sum(filter(None, kept)) < target.threshold:
+            return "That memory was not in the tests' processes. It may be in files on tmpfs, which `why` can't trace."
     return None
 
 

@@ -35,10 +35,10 @@ def investigate(
     search, key = Search(trials, imports, say), ascii((report.job.id, finding.kind, finding.cause, targets[0].tests))
     memo = folder / hashlib.sha256(key.encode()).hexdigest()[:20]
     if known := _remembered(memo, len(targets)):
-        say(f"rerunning the {count(len(known[1]) + len(targets[known[0]].tests), 'test')} that showed it before")
-        found = search.with_helpers(targets[known[0]], known[1])
+        many = count(len(known[1]) + len(targets[known[0]].tests), "test")
+        found = search.with_helpers(targets[known[0]], known[1], f"rerunning the {many} that showed it before")
     else:
-        found, number = _first_to_come_back(search, targets, is_listed="log" not in report.sources, say=say)
+        found, number = _first_to_come_back(search, targets, is_listed="log" not in report.sources)
         with contextlib.suppress(OSError):
             if found.came_back:
                 memo.write_bytes(msgspec.json.encode((number, found.helpers)))
@@ -52,17 +52,14 @@ def _remembered(memo: Path, targets: int) -> tuple[int, list[str]] | None:
     return None
 
 
-def _first_to_come_back(
-    search: Search, targets: list[Target], is_listed: bool, say: Callable[[str], None]
-) -> tuple[Found, int]:
+def _first_to_come_back(search: Search, targets: list[Target], is_listed: bool) -> tuple[Found, int]:
     """Or the last that was tried."""
     for number, target in enumerate(targets):
         if target.moment == "retained" and not is_listed:
             target = target._replace(earlier=search.tests_before(target))
         has_suspects = target.suspects or target.moment != "retained" or not target.earlier
         if has_suspects:
-            say(f"rerunning {count(len(target.tests), 'test')}")
-            found = search.with_helpers(target, [])
+            found = search.with_helpers(target, [], f"rerunning {count(len(target.tests), 'test')}")
         if not has_suspects or (not found.came_back and target.earlier and _saw_it_all(found)):
             found = search.among_the_earlier(target)
         if found.came_back or not _saw_it_all(found):

@@ -30,10 +30,10 @@ class Search:
         self._trials, self._imports, self._say = trials, imports, say
         self._steps = 0
 
-    def with_helpers(self, target: Target, helpers: list[str]) -> Found:
+    def with_helpers(self, target: Target, helpers: list[str], saying: str = "") -> Found:
         """One traced run, and more only for what that leaves open."""
         tracer = "tracemalloc" if target.measure == "memory" else ""
-        trial = self._run(target, helpers, tracer=tracer, frames=_FEW_FRAMES)
+        trial = self._run(target, helpers, saying, tracer=tracer, frames=_FEW_FRAMES)
         came_back = _shows(target, trial)
         if tracer and not came_back and _amount(target, trial) > target.threshold / 2 and not trial.was_stopped:
             came_back = _shows(target, untraced := self._run(target, helpers))  # objects take more than their size
@@ -53,8 +53,7 @@ class Search:
 
     def among_the_earlier(self, target: Target) -> Found:
         earlier = target.earlier
-        self._say(f"rerunning the {count(len(earlier), 'test')} that ran before too")
-        trial = self._run(target, earlier)
+        trial = self._run(target, earlier, f"rerunning the {count(len(earlier), 'test')} that ran before too")
         if not _shows(target, trial):
             return Found(target, earlier, trial, False)
         narrowing = target
@@ -90,10 +89,10 @@ class Search:
         self._say(f"  with {len(helpers):,} of them: {'it comes back' if shows else 'it does not'}")
         return shows
 
-    def _run(self, target: Target, helpers: list[str], **more: object) -> Trial:
+    def _run(self, target: Target, helpers: list[str], saying: str = "", **more: object) -> Trial:
         tests = [*helpers, *target.tests]
         cases: dict[str, list[str]] = {}
-        for each in target.suspects:
+        for each in (*target.suspects, *(helpers if helpers is not target.earlier else ())):
             cases.setdefault(family(each), []).append(each)
         is_a_peak = target.moment == "peak" and target.measure == "memory"
         request = Request(
@@ -105,12 +104,13 @@ class Search:
             target.moment,
             target.threshold,
             int(max(1.5 * target.expected, target.expected + 256 * MIB)) if is_a_peak else 1 << 60,
+            int(_PART_OF_ALL * target.expected) * target.counts_addresses,
             target.subject,
             target.is_before_tests,
             [each for each in self._imports if target.moment != "import" and target.measure != "time"],
             target.is_before_tests and not target.subject.endswith(".py"),
         )
-        trial = self._trials.run(replace(request, **more))
+        trial = self._trials.run(replace(request, **more), saying)
         _check(trial, str(self._trials.log))
         return trial
 

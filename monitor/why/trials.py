@@ -34,8 +34,8 @@ class Trials:
         self.deadline, self.log = time.monotonic() + seconds, log
         self._command, self._say = command, say
 
-    def run(self, request: Request) -> Trial:
-        """Of the session that had the tests. A script may start several."""
+    def run(self, request: Request, saying: str) -> Trial:
+        """Of the session that had the tests, as a script may start several. `saying` is said once one has them."""
         folder = Path(tempfile.mkdtemp(prefix="civitals-why-"))
         try:
             request.root, request.why_pid = os.getcwd(), os.getpid()
@@ -43,7 +43,7 @@ class Trials:
             with self.log.open("wb") as log:
                 watch = _Watch(self._start(folder, log), folder, request, self.deadline, self._say)
             try:
-                watch.until_over()
+                watch.until_over(saying)
             finally:
                 watch.end_everything()
             return watch.result()
@@ -90,12 +90,15 @@ class _Watch:
         sessions = self._read(".trial")
         return max(sessions, key=lambda each: (bool(each.tests), not each.missing, each.amount), default=Trial())
 
-    def until_over(self) -> None:
+    def until_over(self, saying: str) -> None:
         told_at = time.monotonic()
         while self._child.poll() is None:
             time.sleep(_PAUSE)
             now, session = time.monotonic(), self._session()
             progress = max([session, *self._read(".progress")], key=lambda each: each.since)
+            if saying and session.tests:
+                self._say(saying)
+                saying = ""
             if now - told_at > _SECONDS_A_LINE:
                 told_at = now
                 self._say(f"  {progress.done:,} of {len(self._request.tests):,} tests have run")

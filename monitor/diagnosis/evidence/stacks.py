@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterable
 from itertools import takewhile
 
@@ -12,7 +13,6 @@ from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.frame_owners import is_harness, is_library, publisher_of
 from civitals.monitor.model.marks import Frame, ThreadStack
 from civitals.monitor.model.records import ProcessStack
-from civitals.monitor.sources.stacks.frames import MAX_THREADS
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Process
 
@@ -116,7 +116,7 @@ def why_none(step: Step, found: list[ProcessStack]) -> list[str]:
 
 
 def render(stacks: list[ProcessStack], everything: bool = False) -> str | None:
-    lines, most = [], MAX_THREADS if everything else _MAX_THREADS
+    lines, most = [], sys.maxsize if everything else _MAX_THREADS
     for stack in stacks if has_frames(stacks) or everything else ():
         for thread in stack.threads[:most]:
             if frames := _trim(thread.frames):

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Callable, Iterator, Sequence
 
 from . import libc
-from .gauges import MIB, Gauges, peak_in
+from .gauges import MIB, Gauges, peak_in, sizes_in
 from .heap_holders import holders_in
 from .heap_walk import HeapWalk, HostSizes
 from .linux_calls import read_file
@@ -29,7 +29,8 @@ class Resident(Meter):
         self._gauges, self._fixtures = Gauges(may_reset_peak=True), 0
         self._level = self._resident()
         self._gauges.reset_peak()
-        self._mapped = peak_in(read_file("/proc/self/status")) - self._level
+        status = read_file("/proc/self/status")
+        self._mapped, self._addresses = peak_in(status) - self._level, sizes_in(status)[1]
 
     def _resident(self) -> int:
         libc.trim_heap()
@@ -52,7 +53,9 @@ class Resident(Meter):
     def _growth(self) -> int:
         if self.request["moment"] == "peak":
             return max(0, peak_in(read_file("/proc/self/status")) - self._mapped - self._level - self._fixtures)
-        return max(0, self._resident() - self._level - self._fixtures)
+        growth = self._resident() - self._level - self._fixtures
+        addresses = sizes_in(read_file("/proc/self/status"))[1] - self._addresses - self._fixtures
+        return max(0, growth, addresses if 0 < self.request["addresses"] <= addresses else 0)
 
     def finish(self) -> dict[str, object]:
         return {"amount": self._growth()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any, Generator
 
 from .pytest_hooks import hook
@@ -81,7 +82,8 @@ class WhyHooks:
             name = whole if is_in_order and whole not in partial else item.nodeid
             names.append(os.path.relpath(item.path, config.invocation_params.dir) + name[len(name.split("::")[0]) :])
         options = [each for each in options if each not in ("--forked", "--pyargs", "--lf", "--last-failed")]
-        return ["pytest", *options, *self._undoing, *dict.fromkeys(names)]
+        is_a_module = getattr(sys.modules["__main__"].__spec__, "name", "") == "pytest.__main__"  # it sets sys.path
+        return [*["python", "-m"] * is_a_module, "pytest", *options, *self._undoing, *dict.fromkeys(names)]
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:

@@ -64,7 +64,7 @@ class Rerun:
     def tell(self, **changes: object) -> None:
         """Writes the fields of a `model.why.Trial`. Only the progress is written often, and it is small."""
         self._result.update(changes, since=Real.now())
-        is_progress = changes.keys() <= {"test", "done"}
+        is_progress = changes.keys() <= {"test"}
         fields = {key: self._result.get(key, "") for key in ("pid", "test", "since")} if is_progress else self._result
         if self._result["pid"] == Real.getpid():
             stem = f"{self.request['folder']}/{Real.getpid()}"
@@ -98,15 +98,14 @@ class Rerun:
 
     def before_call(self, test: str) -> None:
         self.before_own_code()
+        self.tell(test=test)  # its clock starts anew, without its fixtures
         if self.request["moment"] == "fixture" and test == self.request["victim"]:
             self._measure()
 
     def after_test(self, test: str, outcome: str) -> None:
         self._result["outcomes"][test] = outcome
-        if test == self.request["victim"]:
-            self._result["seconds"] = Real.now() - self._result["since"]
-            if self.request["moment"] == "peak":
-                self._measure()
+        if test == self.request["victim"] and self.request["moment"] == "peak":
+            self._measure()
 
     def after_tests(self) -> None:
         self._measure()

@@ -62,7 +62,7 @@ def test_from_the_verdict_to_the_line_and_the_fix(why, civitals):
     assert [each["path"] for each in result.answer["holders"]] == ["test_it.KEPT"]
     (civitals.folder / "conftest.py").unlink()
     plain = [each for each in shlex.split(result.answer["command"]) if "timeout" not in each]
-    assert b"4 passed" in civitals.bare(sys.executable, "-m", *plain).out
+    assert b"4 passed" in civitals.bare(sys.executable, *plain[1:]).out
     fixed = why.ask(env=FIXED)
     assert (fixed.code, b"The memory is no longer retained" in fixed.out, fixed.answer["sites"]) == (0, True, [])
     assert len(civitals.json("jobs")) == 1
@@ -270,6 +270,19 @@ def test_native_memory(civitals, has_memray):
         assert re.search(rb"1\d\d MiB was taken by C code.*pip install memray", result.out)
 
 
+def test_address_space_that_is_never_touched(why, civitals):
+    suite = """
+        import mmap, os
+        KEPT = []
+        def test_leaks(): "FIXED" in os.environ or KEPT.append(mmap.mmap(-1, 160 << 20))
+        def test_victim(): assert b"x" * (120 << 20)
+    """
+    civitals.write("test_it.py", suite)
+    why.record(limit_mib=300)
+    result = why.ask()
+    assert (result.code, result.answer["holders"][0]["path"], why.ask(env=FIXED).code) == (1, "test_it.KEPT[0]", 0)
+
+
 def test_unittest(why, civitals):
     suite = """
         import os, unittest
@@ -301,10 +314,10 @@ def test_another_framework_gets_its_narrowed_command(why, civitals):
 
 
 def test_where_it_cannot_tell(why, civitals):
-    def last_line(*words, **options):
+    def last_line(*words, is_one_line=False, **options):
         result = why.ask(*words, **options)
         assert (result.code, result.answer["reproduced"], result.out) == (125, None, b"")
-        return result.err.splitlines()[-1]
+        return result.err.splitlines()[-1] if "rerunning" in result.err and not is_one_line else result.err
 
     assert "no job has been recorded" in last_line()
     civitals.write("test_it.py", LEAK)
@@ -312,7 +325,9 @@ def test_where_it_cannot_tell(why, civitals):
     assert "has no finding" in last_line()
     why.record(limit_mib=300)
     assert "has no test called test_none" in last_line("--test", "test_none")
-    assert "doesn't run test_it.py::test_leaks[0]" in last_line(more=["-k", "first"])
+    assert last_line(more=["-k", "first"], is_one_line=True).startswith(
+        "civitals: the command doesn't run test_it.py::"
+    )
     assert "ended before it ran any test" in last_line(more=["--no-such-flag"])
     for change, words in {
         "KEPT.append(pytest.skip())": "was skipped here",
