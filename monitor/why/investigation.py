@@ -36,7 +36,7 @@ def investigate(
     memo = folder / hashlib.sha256(key.encode()).hexdigest()[:20]
     if known := _remembered(memo, len(targets)):
         many = count(len(known[1]) + len(targets[known[0]].tests), "test")
-        found = search.with_helpers(targets[known[0]], known[1], f"rerunning the {many} that showed it before")
+        found = search.again(targets[known[0]], known[1], f"rerunning the {many} that showed it before")
     else:
         found, number = _first_to_come_back(search, targets, is_listed="log" not in report.sources)
         with contextlib.suppress(OSError):

@@ -47,6 +47,14 @@ class Search:
                 trial = replace(trial, sites=native.sites, unseen=0, unplaced=native.unplaced)
         return Found(target, helpers, trial, came_back)
 
+    def again(self, target: Target, helpers: list[str], saying: str) -> Found:
+        """It is probably a check of the fix, which needs no tracing if it passes by far."""
+        if target.measure == "memory" and not (target.counts_addresses and target.moment == "peak"):
+            trial, saying = self._run(target, helpers, saying), ""
+            if not _shows(target._replace(threshold=target.threshold / 2), trial):
+                return Found(target, helpers, trial, False)
+        return self.with_helpers(target, helpers, saying)
+
     @staticmethod
     def _better(first: Trial, second: Trial) -> Trial:
         return second if second.amount - second.unplaced > first.amount - first.unplaced else first

@@ -1,8 +1,9 @@
 """The guards: 200 runs with limits near the tests' figures, and in the guest the fastest growth that `auto` catches.
 
-Give `near_limits` or `fastest_growth` to run only that part.
+Give `near_limits`, `fastest_growth` or `at_full_speed` to run only that part.
 """
 
+import contextlib
 import random
 import sys
 import tempfile
@@ -31,13 +32,19 @@ for number, figures in enumerate({figures}):
     setattr(Near, f"test_{{number:02}}", case(*figures))
 """
 GROWS = """
-import mmap, os, time
+import os, time
 def test_grows():
     step, pause, kept = int(os.environ["STEP"]) << 20, float(os.environ["PAUSE"]), []
-    while True:
-        kept.append(mmap.mmap(-1, step, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE))
+    while len(kept) * step < 700 << 20:
+        kept.append(b"x" * step)
         time.sleep(pause)
 def test_after(): pass
+"""
+STAND_IN = """
+from civitals.monitor.run.memory_room import MemoryRoom, Room
+from civitals.monitor.run.process_sizes import ProcessSizes
+sizes = ProcessSizes()
+MemoryRoom.rooms = lambda self: [Room((512 << 20) - sizes.total(sizes.members().values()), 512 << 20, "/job", 0)]
 """
 
 
@@ -76,16 +83,32 @@ def fastest_growth():
     with tempfile.TemporaryDirectory() as folder, guest.boot(Path(folder), 2) as shell:
         machine = Machine(shell, 2, False)
         machine.write("/var/tmp/grows/test_it.py", GROWS)
-        for step, pause in ((1, 0.01), (1, 0), (8, 0), (8, 0), (32, 0), (600, 0)):
+        for step, pause in ((1, 0.01), (1, 0), (8, 0), (32, 0), (600, 0)):
             command = f"env STEP={step} PAUSE={pause} {IN_THE_GUEST} -p no:cacheprovider /var/tmp/grows"
-            report = machine.run(command, flags="--test-memory auto", limit=512).report
-            test = report["tests"][0]
-            rate = test["memory_growth_bytes"] / MIB / (report.finding["at_seconds"] - test["at_seconds"])
-            result = "one failed test" if report["tests"][1:] else f"the run was lost ({report.finding['kind']})"
-            print(f"steps of {step} MiB, {rate:.0f} MiB/s: {result}", flush=True)
+            with contextlib.redirect_stdout(None):
+                report = machine.run(command, flags="--test-memory auto", limit=512).report
+            describe("the guest", step, report)
+
+
+def at_full_speed():
+    """The guest is emulated, and so is slow to take memory. Here nothing enforces the limit."""
+    for step in (1, 1, 1, 8, 8, 8, 32, 32, 32, 600):
+        with tempfile.TemporaryDirectory() as folder:
+            civitals = Product(Path(folder))
+            civitals.write("test_it.py", GROWS)
+            options = {"flags": ["--test-memory", "auto"], "env": {"STEP": str(step), "PAUSE": "0"}}
+            describe("a stand-in limit", step, civitals.run_with_a_fault(STAND_IN, *PYTEST, **options).report)
+
+
+def describe(where, step, report):
+    test = report["tests"][0]
+    rate = test["memory_growth_bytes"] / MIB / (report.finding["at_seconds"] - test["at_seconds"])
+    result = "one failed test" if report["tests"][1:] else f"the run was lost ({report.finding['kind']})"
+    peak = report["job"]["peak_memory_bytes"] / MIB
+    print(f"{where}, steps of {step} MiB, {rate:.0f} MiB/s: {result}, at {peak:.0f} of 512 MiB", flush=True)
 
 
 if __name__ == "__main__":
-    for part in (near_limits, fastest_growth):
+    for part in (near_limits, fastest_growth, at_full_speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -42,9 +42,8 @@ def judge(case, folder):
     has_the_holder = bool(about["holder"] and re.search(about["holder"], path))
     is_right = leaking.code == 1 and bool(line or has_the_holder) and fixed.code == 0
     print(f"{case.name}: {'right' if is_right else 'MISSED'}, exits {leaking.code} and then {fixed.code}")
-    print(
-        f"  line: {line or 'not in ' + str(site.get('stack'))}\n  holder{'' if has_the_holder else ' (no match)'}: {path}"
-    )
+    print("  line:", line or f"not in {site.get('stack')}")
+    print("  holder:" if has_the_holder else "  holder (no match):", path, flush=True)
     return is_right
 
 

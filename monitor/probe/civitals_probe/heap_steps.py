@@ -37,6 +37,8 @@ def own_name(found: object) -> str:
     if is_a(type(found), "logging", "Logger"):
         name = _attributes(found).get("name")
         return "logging.getLogger()" if name == "root" else f"logging.getLogger({name!r})"
+    if is_a(type(found), "logging", "Manager"):
+        return "logging.Logger.manager"
     if not (issubclass(type(found), type) or type(found) is FunctionType or _is_an_lru_cache(found)):
         return ""
     module, name = (getattr(found, each, "") for each in ("__module__", "__qualname__"))

@@ -25,7 +25,7 @@ from civitals.monitor.sources.process import is_alive, read_stat, signal_set
 _LEAST_GRACE, _MOST_GRACE, _GRACE_FOR_MEMORY = 3.0, 30.0, 10.0
 _SECONDS_TO_ASK = 0.3  # until then, the error is raised only under the test's own code
 _SECONDS_FOR_CHILDREN = 1.0
-_SECONDS_TO_STOP, _SECONDS_FOR_OUTPUT = 0.05, 0.3
+_SECONDS_TO_STOP, _SECONDS_FOR_OUTPUT = 0.005, 0.3  # one that takes longer is in the kernel, and runs no test there
 
 
 class Means(NamedTuple):

@@ -12,6 +12,6 @@ HEAVY = int(os.environ.get("SCENARIO_HEAVY_TESTS", "2"))
 
 @pytest.mark.parametrize("case", range(HEAVY * (LIGHT + 1)))
 def test_model(case):
-    weights = block(0.002 if case % (LIGHT + 1) else 1)
+    weights = block(1 if case in range(0, 2 * HEAVY, 2) else 0.002)
     time.sleep(SECONDS)
     assert weights
