@@ -10,7 +10,10 @@ _MAX_SHOWN = 4
 _VERBS = {"descriptors": "Opened", "threads": "Started", "processes": "Started", "time": "It is"}
 _WAYS = {
     "": "Empty it when the test ends, or keep less in it.",
-    "class": "It is a class attribute, so it outlives every instance. Set it in __init__, or clear it in teardown.",
+    "class": "It is a class attribute, so it lasts as long as the process. Clear it in teardown, or keep it elsewhere.",
+    "import": "It is made when the module is imported. Make it when it is first needed, or make it smaller.",
+    "callback": "The method is a callback, as of atexit or os.register_at_fork, and that keeps its object. "
+    "Unregister it, or register a weak reference.",
     "lru_cache": "It is an lru_cache, which keeps its results and its arguments, `self` too. Use cached_property for "
     "a method, lower maxsize, or call its cache_clear() in teardown.",
     "closure": "It is the variable `{}` of a closure. Drop the function, or don't let it capture that.",

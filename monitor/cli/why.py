@@ -4,6 +4,8 @@ import argparse
 import signal
 import sys
 
+from msgspec.structs import asdict
+
 from civitals.exporters import json_report, why_text
 from civitals.monitor import faults, settings
 from civitals.monitor.cli.recordings import report_named
@@ -25,13 +27,14 @@ def why(arguments: argparse.Namespace) -> int:
     except Exception:
         answer = Answer(reproduced=None, summary=faults.report("`why` failed"))
     if answer.reproduced is None:
-        complain(answer.summary)
+        complain(" ".join(filter(None, [answer.summary, answer.command])))
     else:
         sys.stdout.buffer.write(why_text.show(answer).encode())
     try:
         if arguments.json:
             arguments.json.parent.mkdir(parents=True, exist_ok=True)
-            arguments.json.write_bytes(json_report.encode(answer))
+            fields = {name: value for name, value in asdict(answer).items() if name != "command"}
+            arguments.json.write_bytes(json_report.encode(fields))
     except OSError as error:
         complain(f"can't write {arguments.json}: {error.strerror}")
     return EXIT_CODES[answer.reproduced]

@@ -51,6 +51,8 @@ class Request(Struct):
     is_before_tests: bool = False
     imports: list[str] = []
     collects_all: bool = False
+    left_out: list[str] | None = None  # the shared fixtures that don't count; `None` for all but the subject
+    is_a_hang: bool = False  # so shared fixtures' time counts too
     lists_tests: bool = False  # and runs none
     tracer: Literal["", "tracemalloc", "memray"] = ""
     frames: int = 0
@@ -119,5 +121,5 @@ class Answer(Struct, kw_only=True):
     measure: Measure | None = None
     amount: int | float | None = None
     stacks: str | None = None
-    command: str | None = None
+    command: str | None = None  # only printed, since its arguments may hold secrets
     notes: list[str] = []

@@ -10,6 +10,7 @@ from civitals.monitor.model.why import Answer
 from civitals.monitor.why.search import Found
 from civitals.monitor.why.targets import Target
 
+_PART_OF_THE_TESTS = 0.8  # that have to pass, for an all-clear
 _NOUNS = {"descriptors": "descriptor", "threads": "thread", "processes": "process"}
 
 
@@ -23,8 +24,11 @@ def answer_to(found: Found, report: Report, log: str) -> Answer:
     target, trial = found.target, found.trial
     answer = Answer(reproduced=found.came_back, summary="", tests=trial.tests, measure=target.measure)
     answer.amount = trial.amount + trial.in_children
-    answer.command = shlex.join(trial.command) if trial.tests and len(trial.command) < 200 else None
     if found.came_back:
+        is_alike = trial.tests and not target.is_before_tests  # or it would collect fewer files
+        answer.command = shlex.join(trial.command) if is_alike and len(trial.command) < 200 else None
+        for each in trial.holders:
+            each.way = each.way or "import" * (target.moment == "import")
         answer.sites, answer.holders, answer.stacks = trial.sites, trial.holders, trial.stacks
         answer.summary, answer.notes = f"It came back: {_what_happened(found)}.", _notes(found)
     elif doubt := _doubt(found, report, log):
@@ -36,8 +40,8 @@ def answer_to(found: Found, report: Report, log: str) -> Answer:
 
 def _who(found: Found) -> str:
     target = found.target
-    if target.moment in ("fixture", "import"):
-        return f"fixture {target.subject}" if target.moment == "fixture" else f"importing {target.subject}"
+    if target.subject and target.measure != "time":
+        return f"importing {target.subject}" if target.moment == "import" else f"fixture {target.subject}"
     if target.moment == "peak":
         return target.victim or target.subject or "Python's exit"
     names = list(dict.fromkeys(map(family, target.suspects or found.helpers)))
@@ -90,22 +94,32 @@ def _doubt(found: Found, report: Report, log: str) -> str | None:
         return f"The test process ended early, after {count(len(trial.outcomes), 'test')}. Its output is in {log}"
     if target.measure == "time" and trial.outcomes.get(target.victim or "") == "failed":
         return f"{target.victim} failed here, so it may not have got to where it hung. Its output is in {log}"
-    then = {each.id: each.outcome for each in report.tests}
-    if unseen := _beyond_tracing(target, report):
-        return unseen
-    for test in target.tests if target.moment == "peak" else target.suspects or found.helpers:
-        now = trial.outcomes.get(test, "passed")
-        if now != "passed" and (now != then.get(test) or test == target.victim):
-            did = "was skipped" if now == "skipped" else "failed"
+    return _beyond_tracing(target, report) or _not_as_in_the_job(found, report, log)
+
+
+def _not_as_in_the_job(found: Found, report: Report, log: str) -> str | None:
+    """A few may be gone, or fail as they did."""
+    target, now, then = found.target, found.trial.outcomes, {each.id: each.outcome for each in report.tests}
+    tests = target.tests if target.moment == "peak" else target.suspects or found.helpers
+    tests = [each for each in tests if then.get(each) != "skipped"]
+    are_too_few = sum(now.get(each) == "passed" for each in tests) < _PART_OF_THE_TESTS * len(tests)
+    for test in (each for each in tests if now.get(each, "passed") != "passed"):
+        if are_too_few or now[test] != then.get(test) or test == target.victim:
+            did = "was skipped" if now[test] == "skipped" else "failed"
             return f"{test} {did} here, so it may not have done what it did in the job. Its output is in {log}"
-    return None
+    ran = sum(each in now for each in tests)
+    return (
+        f"Only {ran:,} of the {len(tests):,} tests that matter ran: the rest are not selected, or are gone."
+        if are_too_few
+        else None
+    )
 
 
 def _beyond_tracing(target: Target, report: Report) -> str | None:
     """By the job's own figures, what the finding counts was not where `why` looks."""
     wanted = set(target.suspects if target.moment == "retained" else target.tests)
     tests = [each for each in report.tests if each.id in wanted and each.peak_memory_bytes]
-    if not tests or target.moment not in ("retained", "peak"):
+    if not tests or target.moment not in ("retained", "peak") or target.subject:
         return None
     if target.measure == "gpu_memory":
         uses = [it for test in tests for gpu in test.gpus for it in gpu.allocators if it.name == "torch"]

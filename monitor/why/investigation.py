@@ -27,15 +27,17 @@ def investigate(
         tests = targets[0].tests or finding.suspects
         flags = framework.only(tests) if tests else []
         words = shlex.join([*command, *flags]) if flags else None
-        how = f"To rerun only the tests that matter: {words}" if words else f"Rerun only these: {', '.join(tests)}"
+        how = "Rerun only the tests that matter:" if words else f"Rerun only these: {', '.join(tests)}"
         summary = f"`why` traces only pytest and unittest. {how}"
         return Answer(reproduced=None, summary=summary, tests=tests, command=words)
     trials = Trials(command, seconds, folder / "output.log", say)
-    imports = [each.name for each in report.shared or () if each.type == "import" and each.scope]
-    search, key = Search(trials, imports, say), ascii((report.job.id, finding.kind, finding.cause, targets[0].tests))
+    search, key = (
+        Search(trials, report.shared, say),
+        ascii((report.job.id, finding.kind, finding.cause, targets[0].tests)),
+    )
     memo = folder / hashlib.sha256(key.encode()).hexdigest()[:20]
     if known := _remembered(memo, len(targets)):
-        many = count(len(known[1]) + len(targets[known[0]].tests), "test")
+        many = count(len(known[1]) + len(targets[known[0]].tests), "test").removeprefix("1 ")
         found = search.again(targets[known[0]], known[1], f"rerunning the {many} that showed it before")
     else:
         found, number = _first_to_come_back(search, targets, is_listed="log" not in report.sources)

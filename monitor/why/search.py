@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.case_ids import family
+from civitals.monitor.model.report import SharedUse
 from civitals.monitor.model.units import MIB, count
 from civitals.monitor.model.why import Request, Trial
 from civitals.monitor.why.targets import Target
@@ -26,8 +27,11 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, trials: Trials, imports: list[str], say: Callable[[str], None]) -> None:
-        self._trials, self._imports, self._say = trials, imports, say
+    def __init__(self, trials: Trials, shared: list[SharedUse] | None, say: Callable[[str], None]) -> None:
+        """`shared` is what the job's report took off its tests' figures, if it says."""
+        self._trials, self._say = trials, say
+        self._imports = [each.name for each in shared or () if each.type == "import" and each.scope]
+        self._fixtures = None if shared is None else [each.name for each in shared if each.type == "fixture"]
         self._steps = 0
 
     def with_helpers(self, target: Target, helpers: list[str], saying: str = "") -> Found:
@@ -106,7 +110,7 @@ class Search:
         request = Request(
             tests,
             [*cases.values(), *([[target.victim]] if target.victim else [])],
-            [target.victim or ""] if target.moment == "peak" else target.suspects or helpers,
+            _measured(target, helpers),
             target.victim,
             target.measure,
             target.moment,
@@ -115,12 +119,21 @@ class Search:
             int(_PART_OF_ALL * target.expected) * target.counts_addresses,
             target.subject,
             target.is_before_tests,
-            [each for each in self._imports if target.moment != "import" and target.measure != "time"],
+            [each for each in self._imports if target.moment != "import" and not target.is_a_hang],
             target.is_before_tests and not target.subject.endswith(".py"),
+            # Work that a change has only moved into a new fixture still counts.
+            self._fixtures if target.measure == "memory" or target.moment == "fixture" else None,
+            target.is_a_hang,
         )
         trial = self._trials.run(replace(request, **more), saying)
         _check(trial, str(self._trials.log))
         return trial
+
+
+def _measured(target: Target, helpers: list[str]) -> list[str]:
+    if target.moment == "peak":
+        return [target.victim or ""]
+    return {"retained": target.suspects or helpers, "fixture": target.tests}.get(target.moment, [])
 
 
 def _amount(target: Target, trial: Trial) -> float:

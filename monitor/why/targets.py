@@ -32,6 +32,7 @@ class Target(NamedTuple):
     subject: str = ""
     is_before_tests: bool = False
     counts_addresses: bool = False  # memory that is never touched counts too
+    is_a_hang: bool = False
 
     @property
     def tests(self) -> list[str]:
@@ -132,7 +133,8 @@ def _of_time(report: Report, finding: Finding, base: Target, seconds: float) -> 
     suspects = [each for each in base.earlier if family(each) in names and family(each) != family(base.victim or "")]
     subject = finding.victim if finding.phase == "collection" else ""
     earlier = [each for each in base.earlier if each not in set(suspects)] if base.victim else []
-    return base._replace(suspects=suspects, earlier=earlier, expected=took, threshold=wait, subject=subject or "")
+    base = base._replace(is_a_hang=True, subject=subject or "")
+    return base._replace(suspects=suspects, earlier=earlier, expected=took, threshold=wait)
 
 
 def _of_a_resource(report: Report, finding: Finding, base: Target, before: list[AttemptResult]) -> Iterator[Target]:
@@ -213,7 +215,10 @@ def _of_shared_work(report: Report, finding: Finding, base: Target, before: list
     """The test that it fell on has it among its figures."""
     amount = finding.contributors[0].amount or 0
     use = next((each for each in report.shared or () if each.name == base.subject), None)
-    whole = use.retained_memory_bytes if use and finding.kind == "regression" else amount
+    whole, is_a_spike = amount, False
+    if use and finding.kind == "regression":
+        is_a_spike = base.moment == "fixture" and use.retained_memory_bytes < amount / 2
+        whole = use.memory_growth_bytes if is_a_spike else use.retained_memory_bytes
     base = base._replace(expected=whole, threshold=whole - amount / 2 if whole > amount else amount / 2)
     if base.moment == "import" and not (use and use.scope):
         return base._replace(earlier=[], is_before_tests=True)
@@ -221,7 +226,8 @@ def _of_shared_work(report: Report, finding: Finding, base: Target, before: list
     size = attrgetter("shared_memory_bytes" if base.measure == "memory" else "shared_seconds")
     first = min((each for each in with_it if size(each)), key=lambda each: abs(size(each) - whole), default=None)
     if first is None or first.id == base.victim:
-        return base
+        failed_in_it = base.moment == "fixture" and finding.phase == "setup"
+        return base._replace(moment="peak") if failed_in_it or is_a_spike else base
     if base.victim is None and finding.kind == "regression":
-        return base._replace(victim=first.id, earlier=[])
+        return base._replace(victim=first.id, earlier=[], moment="peak" if is_a_spike else base.moment)
     return base._replace(suspects=[first.id], earlier=[each for each in base.earlier if each != first.id])

@@ -16,6 +16,7 @@ import msgspec
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.units import MIB
 from civitals.monitor.model.why import Request, Trial
+from civitals.monitor.probe.civitals_probe import libc
 from civitals.monitor.probe.civitals_probe.why_session import REQUEST, STOP_SIGNAL, VARIABLE
 from civitals.monitor.run.environment import original_environment, with_probe_on_path
 from civitals.monitor.run.memory_room import MemoryRoom
@@ -33,6 +34,7 @@ class Trials:
     def __init__(self, command: list[str], seconds: float, log: Path, say: Callable[[str], None]) -> None:
         self.deadline, self.log = time.monotonic() + seconds, log
         self._command, self._say = command, say
+        libc.adopt_orphans()  # so that a server that a test has detached is ended too
 
     def run(self, request: Request, saying: str) -> Trial:
         """Of the session that had the tests, as a script may start several. `saying` is said once one has them."""

@@ -164,6 +164,10 @@ def peak_in(status: bytes) -> int:
     return int(_parse(status)[2]) << 10
 
 
+def peak_addresses_in(status: bytes) -> int:
+    return int(_parse(status)[0]) << 10
+
+
 def map_limit_reached() -> int | None:
     """At that limit no large buffer can be had, so the mappings are counted a piece at a time."""
     try:

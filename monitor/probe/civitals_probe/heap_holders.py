@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections import Counter
+from types import FunctionType, MethodType
 from typing import Iterator
 
 from .heap_steps import Step, name_of, own_name, step_from
 from .heap_walk import HeapWalk, Tree
 from .safe_names import text
 
-_LEAST = 0.05  # of the whole
+_LEAST, _LEAST_IN_C = 0.05, 0.15  # of the whole
 _MOST_OF_AN_ITEM, _MOST_OF_ATTRIBUTES = 0.8, 0.6  # of their holder's; with less, that is the better name
 _MAX_HOLDERS, _MAX_STEPS, _MAX_CHAIN = 8, 14, 60
 
@@ -28,8 +30,9 @@ def holders_in(heap: HeapWalk, total: int, unseen: int) -> list[dict[str, object
         for way, objects in (("cycle", garbage), ("extension", gc.get_objects())):
             tree = heap.from_objects(objects)
             amount = min(total - reached, sum(tree.amounts[each] for each in tree.names))
-            if amount >= least and (way == "cycle" or amount > total / 2):
-                found.append(_without_a_path(way, amount, _main_kind(tree)))
+            if amount >= (least if way == "cycle" else _LEAST_IN_C * total):
+                method = _callback_in(tree, amount) if way == "extension" else ""
+                found.append(_without_a_path("callback" if method else way, amount, method or _main_kind(tree)))
                 reached += amount
     if total - reached >= max(least, total / 2):
         found.append(_without_a_path("native" if unseen >= (total - reached) / 2 else "extension", total - reached, ""))
@@ -37,8 +40,17 @@ def holders_in(heap: HeapWalk, total: int, unseen: int) -> list[dict[str, object
 
 
 def _without_a_path(way: str, amount: int, kind: str) -> dict[str, object]:
-    words = {"cycle": "garbage in a cycle", "extension": "held by C code", "native": "native memory"}[way]
+    words = {"cycle": "garbage in a cycle", "native": "native memory"}.get(way, "held by C code")
     return {"path": f"<{words}{': ' * bool(kind)}{kind}>", "amount": amount, "type": kind, "way": way}
+
+
+def _callback_in(tree: Tree, whole: int) -> str:
+    """The method through which C code holds most of it, by itself or in a list."""
+    methods: Counter[str] = Counter()
+    for found, parent, amount in zip(tree.objects, tree.parents, tree.amounts):
+        if type(found) is MethodType and type(found.__func__) is FunctionType and (parent < 0 or parent in tree.names):
+            methods[found.__func__.__qualname__] += amount
+    return next((text(name, 200) for name, amount in methods.most_common(1) if amount > whole / 2), "")
 
 
 def _main_kind(tree: Tree) -> str:
@@ -126,6 +138,9 @@ class _Paths:
             way, path, example = Step("", way="captured"), "<captured output>", "<captured output>"
         elif way.way == "fixture":
             path = example = f"<pytest fixture {way.detail}>" + path.partition(".cached_result[0]")[2]
+        elif argument := re.fullmatch(r"<the test framework>.*\.funcargs\['(\w+)'\](.*)", path):
+            way = Step("", way="fixture", detail=argument[1])
+            path = example = f"<pytest fixture {argument[1]}>{argument[2]}"
         elif path.startswith("<the test framework>") and way.way == "traceback":
             way = Step("", way="failed_test")
         return {

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .heap_walk import is_a
 
-_SHORT_KEY = re.compile(r"[\w .:/-]{1,24}")
+_SHORT_KEY = re.compile(r"(?!.*[^\W_]{16})[\w .:/-]{1,24}")  # so long a word may be a token
 _LARGEST_KEY = 10**9
 _MOCKS_NAMES = {
     "_mock_call_args_list": "call_args_list",

@@ -40,6 +40,8 @@ class HostSizes:
             return lambda _: 0
         if is_a(kind, "mmap", "mmap"):
             return len
+        if is_a(kind, "_io", "StringIO"):  # its __sizeof__ leaves out the text
+            return sys.modules["_io"].StringIO.tell  # type: ignore[no-any-return]
         names = (vars(each).get("__sizeof__") for each in type.__getattribute__(kind, "__mro__"))
         return next(each for each in names if type(each) is MethodDescriptorType)
 
@@ -112,9 +114,11 @@ class HeapWalk:
         self._kinds: dict[int, tuple[Callable[[Any], int], Callable[[Any], Iterable[object]] | None]] = {}
 
     def mark_as_old(self) -> None:
-        tree = self.from_the_roots(add_up=False)
+        tree = self._walk_from_the_roots()
+        self._seen.update(map(id, vars(tree).values()))
+        self._extend(tree, [("", each) for each in gc.get_objects() if id(each) not in self._seen], self._seen)
         self._old = {id(each): size for each, size in zip(tree.objects, tree.amounts) if size}
-        self._kinds = {}
+        self._kinds, self._seen = {}, set()
 
     def leave_out(self, value: object) -> None:
         """A fixture's, as it is now. What tests add to it later still counts."""
@@ -122,7 +126,12 @@ class HeapWalk:
         self._extend(tree, [("", value)], seen)
         self._old.update(zip(map(id, tree.objects), tree.amounts))
 
-    def from_the_roots(self, add_up: bool = True) -> Tree:
+    def from_the_roots(self) -> Tree:
+        tree = self._added_up(self._walk_from_the_roots())
+        self.new_in_all = sum(tree.amounts[each] for each in tree.names)
+        return tree
+
+    def _walk_from_the_roots(self) -> Tree:
         """The test framework's own come last: what the project holds too would stay without it."""
         self._sizes.forget()
         modules = [(name, each) for name, each in list(sys.modules.items()) if issubclass(type(each), ModuleType)]
@@ -141,16 +150,15 @@ class HeapWalk:
         last += [("<the test framework>", each) for each in _with_callers(main) if _is_not_ours(each)]
         self._extend(tree, first, seen, is_held_back=_is_the_frameworks)
         self._extend(tree, [("<the test framework>", each) for each in self._held_back] + last, seen)
-        self._held_back = []
-        if add_up:
-            self._seen, amounts = seen, self._added_up(tree).amounts
-            self.new_in_all = sum(amounts[each] for each in tree.names)
+        self._held_back, self._seen = [], seen
+        seen.update(map(id, (vars(self), *vars(self).values(), vars(tree))))
         return tree
 
     def from_objects(self, objects: Iterable[object]) -> Tree:
-        """Those that the last walk didn't reach."""
-        tree = Tree()
-        for each in objects:
+        """Those that the last walk didn't reach. First come those that none of the others leads to."""
+        tree, unreached = Tree(), [each for each in objects if id(each) not in self._seen]
+        inner = set(map(id, gc.get_referents(*unreached)))
+        for each in sorted(unreached, key=lambda each: id(each) in inner):
             if id(each) not in self._seen:
                 self._extend(tree, [("", each)], self._seen)
         return self._added_up(tree)

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Callable, Iterator, Sequence
 
 from . import libc
-from .gauges import MIB, Gauges, peak_in, sizes_in
+from .gauges import MIB, Gauges, peak_addresses_in, peak_in, sizes_in
 from .heap_holders import holders_in
 from .heap_walk import HeapWalk, HostSizes
 from .linux_calls import read_file
@@ -31,6 +31,7 @@ class Resident(Meter):
         self._gauges.reset_peak()
         status = read_file("/proc/self/status")
         self._mapped, self._addresses = peak_in(status) - self._level, sizes_in(status)[1]
+        self._most_addresses = peak_addresses_in(status)  # which can't be reset
 
     def _resident(self) -> int:
         libc.trim_heap()
@@ -52,9 +53,12 @@ class Resident(Meter):
 
     def _growth(self) -> int:
         if self.request["moment"] == "peak":
-            return max(0, peak_in(read_file("/proc/self/status")) - self._mapped - self._level - self._fixtures)
-        growth = self._resident() - self._level - self._fixtures
-        addresses = sizes_in(read_file("/proc/self/status"))[1] - self._addresses - self._fixtures
+            status = read_file("/proc/self/status")
+            growth, addresses = peak_in(status) - self._mapped, peak_addresses_in(status)
+            addresses *= addresses > self._most_addresses
+        else:
+            growth, addresses = self._resident(), sizes_in(read_file("/proc/self/status"))[1]
+        growth, addresses = growth - self._level - self._fixtures, addresses - self._addresses - self._fixtures
         return max(0, growth, addresses if 0 < self.request["addresses"] <= addresses else 0)
 
     def finish(self) -> dict[str, object]:

@@ -58,14 +58,18 @@ class WhyHooks:
     def pytest_runtestloop(self, session: Any) -> bool:
         chosen = self._rerun.choose((text(each.nodeid), each) for each in session.items)
         self._rerun.tell(command=self._plain_command(session, [item for _, item in chosen]))
-        # With the session as the last one's successor, session fixtures are still there to be measured.
-        for (name, item), following in zip(chosen, [*(each for _, each in chosen[1:]), session]):
+        for (name, item), following in zip(chosen, [*(each for _, each in chosen[1:]), None]):
             self._test, self._outcome = name, "passed"
             self._rerun.before_test(name)
-            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following or self._what_outlasts(item))
             self._rerun.after_test(name, self._outcome)
         self._rerun.after_tests()
         return True
+
+    def _what_outlasts(self, last: Any) -> Any:
+        """Session fixtures stay to be measured. A hang may be in any teardown, which is no part of a test's time."""
+        request = self._rerun.request
+        return None if request["is_a_hang"] else last.parent if request["measure"] == "time" else last.session
 
     def _plain_command(self, session: Any, items: list[Any]) -> list[str]:
         config, chosen = session.config, set(map(id, items))
@@ -87,12 +91,10 @@ class WhyHooks:
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:
-        if fixturedef.scope == "function":
-            self._rerun.before_own_code()
-            yield
-            return
-        leave = self._rerun.enter_fixture(fixture_name(fixturedef.argname))
+        leave = self._rerun.enter_fixture(fixture_name(fixturedef.argname), fixturedef.scope != "function")
         outcome = yield
+        if outcome.excinfo:
+            self._rerun.failed_with(outcome.excinfo[1])
         value = None if outcome.excinfo else outcome.get_result()
         fixturedef.addfinalizer(leave(getattr(fixturedef.func, "__code__", None), value))
 

@@ -8,7 +8,7 @@ import resource
 import signal
 import sys
 from types import CodeType, FrameType
-from typing import Any, Callable, Iterable, TypeVar
+from typing import Any, Callable, Iterable, Optional, TypeVar
 
 from . import exceptions, libc
 from .debug import in_words, log_fault
@@ -19,6 +19,7 @@ from .why_sites import Sites, Stack, stack_at
 VARIABLE, REQUEST = "CIVITALS_WHY_DIR", "request.json"
 STOP_SIGNAL = signal.SIGURG
 _Test = TypeVar("_Test")
+_Leave = Callable[[Optional[CodeType], object], Callable[[], None]]
 _METERS = {
     "memory": ("why_memory", "Resident"),
     "tracemalloc": ("why_memory", "Retained"),
@@ -49,6 +50,7 @@ class Rerun:
         self._result: dict[str, Any] = {"pid": Real.getpid(), "outcomes": {}, "since": Real.now()}
         self._meter: Meter | None = None
         self._is_due = self._is_measured = self._is_enough = False
+        self._times_own_code = self.request["measure"] == "time" and not self.request["is_a_hang"]
         self._in_fixtures = 0
         self._refusal: tuple[Stack, int] | None = None
         libc.allow_tracing_by(self.request["why_pid"])
@@ -88,7 +90,7 @@ class Rerun:
         self.tell(test=test)
         if self.request["moment"] == "retained" and test == self.request["victim"]:
             self._measure()
-        elif test in self.request["measured"] and self.request["moment"] in ("retained", "peak"):
+        elif test in self.request["measured"]:
             self._is_due = True
 
     def before_own_code(self) -> None:
@@ -98,12 +100,13 @@ class Rerun:
 
     def before_call(self, test: str) -> None:
         self.before_own_code()
-        self.tell(test=test)  # its clock starts anew, without its fixtures
         if self.request["moment"] == "fixture" and test == self.request["victim"]:
             self._measure()
 
     def after_test(self, test: str, outcome: str) -> None:
         self._result["outcomes"][test] = outcome
+        if self._times_own_code:
+            self.tell(test="")
         if test == self.request["victim"] and self.request["moment"] == "peak":
             self._measure()
 
@@ -111,17 +114,35 @@ class Rerun:
         self._measure()
         self.tell(test="", is_over=True)
 
-    def enter_fixture(self, name: str) -> Callable[[CodeType | None, object], Callable[[], None]]:
+    def enter_fixture(self, name: str, is_shared: bool = True) -> _Leave:
         """Returns what to call once it is set up, which returns what to call once it is torn down."""
-        if self.request["moment"] == "fixture" and name == self.request["subject"]:
+        is_the_subject, left_out = name == self.request["subject"], self.request["left_out"]
+        is_left_out = (left_out is None or name in left_out) if is_shared else self.request["moment"] == "fixture"
+        if is_left_out and not is_the_subject:
+            return self._leave_out()
+        if is_the_subject and self.request["moment"] != "import":
             self._begin()
-            return lambda code, value: lambda: None
+        self.before_own_code()
+
+        def leave(code: CodeType | None, value: object) -> Callable[[], None]:
+            if is_the_subject and self.request["moment"] == "peak":
+                self._measure()
+            return lambda: None
+
+        return leave
+
+    def _leave_out(self) -> _Leave:
         meter, self._in_fixtures = None if self._in_fixtures else self._meter, self._in_fixtures + 1
+        test = self._result["test"]
+        if self._times_own_code:
+            self.tell(test="")
         if meter:
             meter.enter_fixture()
 
         def leave(code: CodeType | None, value: object) -> Callable[[], None]:
             self._in_fixtures -= 1
+            if self._times_own_code:
+                self.tell(test=test)
             return meter.leave_fixture(code, value) if meter and self._meter else lambda: None
 
         return leave

@@ -10,10 +10,13 @@ from .why_session import Rerun, rerun
 
 
 def install() -> None:
+    """A suite with a `run` of its own, as Django's parallel one, is still called."""
     suite: Any = sys.modules["unittest.suite"].TestSuite
-    original = suite.run
     rerun()  # an import may be what is measured
+    suite.run, suite.__call__ = _running_the_chosen(suite.run), _running_the_chosen(suite.__call__)
 
+
+def _running_the_chosen(original: Any) -> Any:
     def run(self: Any, result: Any, *arguments: object, **options: object) -> object:
         if it := rerun():
             it.claim("unittest")
@@ -23,11 +26,16 @@ def install() -> None:
             return result
         return original(self, result, *arguments, **options)
 
-    suite.run = run
+    return run
+
+
+def _tests_in(suite: Any) -> list[Any]:
+    is_a_suite = isinstance(suite, sys.modules["unittest.suite"].BaseTestSuite)
+    return [test for each in suite for test in _tests_in(each)] if is_a_suite else [suite]
 
 
 def _chosen_of(whole: Any, it: Rerun, result: Any) -> Any:
-    from .unittest_hooks import renamed, tests_in
+    from .unittest_hooks import renamed
 
     def counts() -> tuple[int, int]:
         return len(result.errors) + len(result.failures), len(result.skipped)
@@ -67,7 +75,9 @@ def _chosen_of(whole: Any, it: Rerun, result: Any) -> Any:
         type(result).addError(result, test, raised)
 
     result.addError, result.failfast = add_error, False
-    chosen = it.choose((text(renamed(each.id())), each) for each in tests_in(whole) if hasattr(each, "id"))
-    it.tell(command=["python", "-m", "unittest", *(name for name, _ in chosen)])
-    whole._tests = []  # or it would keep each test's attributes
+    chosen = it.choose((text(renamed(each.id())), each) for each in _tests_in(whole) if hasattr(each, "id"))
+    runner = [sys.argv[0], "test"] if "django.test.runner" in sys.modules else ["-m", "unittest"]
+    it.tell(command=["python", *runner, *(name for name, _ in chosen)])
+    for each in (whole, *getattr(whole, "subsuites", ())):
+        each._tests = []  # or it would keep each test's attributes
     return Chosen(test for _, test in chosen)

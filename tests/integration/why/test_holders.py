@@ -23,6 +23,7 @@ APP = """
         everyone = []
         def __init__(self):
             self.name, self.weights = "SECRET", blob()
+        def close(self): pass
 
     class Slotted:
         __slots__ = ("data",)
@@ -46,6 +47,8 @@ APP = """
 CASES = {
     "global": ("cache.MODELS['large'] = cache.Model()", "app.cache.MODELS['large'].weights", ""),
     "long_key": ("cache.INDEX['SECRET' * 9] = cache.blob()", "app.cache.INDEX[<str>]", ""),
+    "token": ("cache.INDEX['SECRET0123456789'] = cache.blob()", "app.cache.INDEX[<str>]", ""),
+    "callback": ("import atexit; atexit.register(cache.Model().close)", "<held by C code: Model.close>", "callback"),
     "class": ("for _ in range(3): cache.Model.everyone.append(cache.Model())", "app.cache.Model.everyone", "class"),
     "slots": ("cache.SLOTTED.data = cache.blob()", "app.cache.SLOTTED.data", ""),
     "lru_cache": ("cache.Repo().size()", "app.cache.Repo.size", "lru_cache"),

@@ -61,7 +61,11 @@ def test_from_the_verdict_to_the_line_and_the_fix(why, civitals):
     assert result.answer["sites"][0]["amount"] == pytest.approx(150 * MIB, rel=0.01)
     assert [each["path"] for each in result.answer["holders"]] == ["test_it.KEPT"]
     (civitals.folder / "conftest.py").unlink()
-    plain = [each for each in shlex.split(result.answer["command"]) if "timeout" not in each]
+    plain = [
+        each
+        for each in shlex.split(re.search("only these tests: (.*)", result.out.decode())[1])
+        if "timeout" not in each
+    ]
     assert b"4 passed" in civitals.bare(sys.executable, *plain[1:]).out
     fixed = why.ask(env=FIXED)
     assert (fixed.code, b"The memory is no longer retained" in fixed.out, fixed.answer["sites"]) == (0, True, [])
@@ -310,7 +314,8 @@ def test_another_framework_gets_its_narrowed_command(why, civitals):
     civitals.run("sh", "-c", f"ulimit -v 220000; {suite} --gtest_filter=Memory.Small:Memory.Leak:Memory.Modest")
     why.command = [suite]
     result = why.ask()
-    assert (result.code, result.answer["command"]) == (125, f"{suite} --gtest_filter=Memory.Leak:Memory.Modest")
+    assert (result.code, "gtest_filter" in str(result.answer)) == (125, False)
+    assert result.err.endswith(f": {suite} --gtest_filter=Memory.Leak:Memory.Modest\n")
 
 
 def test_where_it_cannot_tell(why, civitals):
@@ -328,6 +333,7 @@ def test_where_it_cannot_tell(why, civitals):
     assert last_line(more=["-k", "first"], is_one_line=True).startswith(
         "civitals: the command doesn't run test_it.py::"
     )
+    assert "Only 1 of the 3 tests that matter ran" in last_line(more=["-k", "1 or victim"], env=FIXED)
     assert "ended before it ran any test" in last_line(more=["--no-such-flag"])
     for change, words in {
         "KEPT.append(pytest.skip())": "was skipped here",
@@ -341,3 +347,23 @@ def test_where_it_cannot_tell(why, civitals):
     why.command = ["true"]
     assert "started neither pytest nor unittest" in last_line()
     assert civitals.cli("why").code == civitals.cli("why", "--no-such-flag", "--", "true").code == 125
+
+
+def test_a_suite_with_a_run_of_its_own(why, civitals):
+    """As Django's for --parallel."""
+    script = """
+        import unittest
+        KEPT = []
+        class A(unittest.TestCase):
+            def test_leaks(self): KEPT.append(b"x" * (50 << 20))
+            def test_other(self): pass
+        class Parallel(unittest.TestSuite):
+            subsuites = [unittest.defaultTestLoader.loadTestsFromTestCase(A)]
+            def __iter__(self): return iter(self.subsuites)
+            def run(self, result): [test(result) for each in self for test in each]
+        unittest.TextTestRunner().run(Parallel())
+    """
+    why.command = [sys.executable, civitals.write("all.py", script)]
+    why.record()
+    result = why.ask("--test", "test_leaks")
+    assert (result.code, place(result)) == (1, ("all.py", 5, "test_leaks"))
