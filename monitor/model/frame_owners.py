@@ -9,7 +9,7 @@ _LIBRARY_FILE = re.compile(
     r"|^node:|(^|/)node_modules/|^$"
 )
 _HARNESS_FILE = re.compile(
-    r"(^|[/<])(_pytest|pluggy|xdist|execnet|civitals_probe|pytest_(timeout|rerunfailures)\.py$"
+    r"(^|[/<])(_pytest|pytest/__main__\.py$|pluggy|xdist|execnet|civitals_probe|pytest_(timeout|rerunfailures)\.py$"
     r"|unittest/(case|suite|runner|main|loader|__main__)\.py$)"
     r"|(^|/)node_modules/(jest(-[\w-]+)?|@jest|@vitest|vitest|vite-node|tinypool|mocha)/"
     r"|^node:(internal/test_runner/|async_hooks$)"

@@ -1,5 +1,6 @@
 """Says what the reruns have shown. It gives no all-clear where they could not see."""
 
+import math
 import shlex
 from collections.abc import Callable
 
@@ -71,7 +72,7 @@ def _what_happened(found: Found) -> str:
 
 def _notes(found: Found) -> list[str]:
     trial, notes = found.trial, []
-    least = (trial.amount + trial.in_children) / 10
+    least = math.inf if trial.was_refused else (trial.amount + trial.in_children) / 10
     if trial.was_stopped:
         notes.append("The tests were stopped at that point, so that this machine would not run short.")
     if trial.unseen > least:
@@ -107,12 +108,8 @@ def _not_as_in_the_job(found: Found, report: Report, log: str) -> str | None:
         if are_too_few or now[test] != then.get(test) or test == target.victim:
             did = "was skipped" if now[test] == "skipped" else "failed"
             return f"{test} {did} here, so it may not have done what it did in the job. Its output is in {log}"
-    ran = sum(each in now for each in tests)
-    return (
-        f"Only {ran:,} of the {len(tests):,} tests that matter ran: the rest are not selected, or are gone."
-        if are_too_few
-        else None
-    )
+    ran = f"{sum(each in now for each in tests):,} of the {len(tests):,}"
+    return f"Only {ran} tests that matter ran: the rest are not selected, or are gone." if are_too_few else None
 
 
 def _beyond_tracing(target: Target, report: Report) -> str | None:

@@ -31,7 +31,7 @@ class Search:
         """`shared` is what the job's report took off its tests' figures, if it says."""
         self._trials, self._say = trials, say
         self._imports = [each.name for each in shared or () if each.type == "import" and each.scope]
-        self._fixtures = None if shared is None else [each.name for each in shared if each.type == "fixture"]
+        self._fixtures = None if shared is None else [each for each in shared if each.type == "fixture"]
         self._steps = 0
 
     def with_helpers(self, target: Target, helpers: list[str], saying: str = "") -> Found:
@@ -121,13 +121,19 @@ class Search:
             target.is_before_tests,
             [each for each in self._imports if target.moment != "import" and not target.is_a_hang],
             target.is_before_tests and not target.subject.endswith(".py"),
-            # Work that a change has only moved into a new fixture still counts.
-            self._fixtures if target.measure == "memory" or target.moment == "fixture" else None,
+            _left_out(target, self._fixtures),
             target.is_a_hang,
         )
         trial = self._trials.run(replace(request, **more), saying)
         _check(trial, str(self._trials.log))
         return trial
+
+
+def _left_out(target: Target, fixtures: list[SharedUse] | None) -> list[str] | None:
+    """Memory that a change has only moved into a fixture still counts."""
+    if fixtures is None or (target.measure != "memory" and target.moment != "fixture"):
+        return None
+    return [each.name for each in fixtures if target.measure != "memory" or each.memory_growth_bytes >= MIB]
 
 
 def _measured(target: Target, helpers: list[str]) -> list[str]:

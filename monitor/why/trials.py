@@ -173,10 +173,13 @@ class _Watch:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(_SECONDS_TO_LEAVE * 3)
         self._family.signal(signal.SIGKILL)
-        send(signal.SIGKILL, [each.pid for each in self._sizes.members(afresh=True).values()])
+        send(signal.SIGKILL, left := list(self._sizes.members(afresh=True)))
         with contextlib.suppress(OSError):
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
+        for pid in left:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
 
     def result(self) -> Trial:
         trial, outside = self._session(), self._outside

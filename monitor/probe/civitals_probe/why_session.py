@@ -149,7 +149,7 @@ class Rerun:
 
     def failed_with(self, error: BaseException) -> None:
         """A request that is refused here too has come back, though nothing was taken."""
-        refusal = self._meter and exceptions.refused_allocation(error, limited=False)
+        refusal = (self._meter or self._is_due) and exceptions.refused_allocation(error, limited=False)
         if refusal and not refusal["raised_by_code"] and self.request["measure"] == "memory":
             stack = tuple((file, line) for file, line, _ in exceptions.frames(error))
             self._refusal = stack, int(str(refusal["requested"] or 0))
