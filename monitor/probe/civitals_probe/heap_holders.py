@@ -107,7 +107,8 @@ class _Paths:
             onward = [each for each in items if amounts[each[1]] >= _MOST_OF_AN_ITEM * amounts[index]]
         is_a_list = len(steps) > 1 and any(step.text == steps[-1].text == steps[-2].text for step, _ in onward)
         is_enough = sum(amounts[to] for _, to in onward) >= _MOST_OF_ATTRIBUTES * amounts[index]
-        is_deep = len(steps) >= _MAX_STEPS or (is_a_list and steps[-1].way != "traceback")
+        ends_soon = is_a_list and steps[-1].way == "traceback" and len(self._chain_from(index)) < _MAX_CHAIN
+        is_deep = len(steps) >= _MAX_STEPS or (is_a_list and not ends_soon)
         if is_a_module or (is_enough and not is_deep and not any(step.way == "mock" for step in steps)):
             for step, to in onward:
                 yield from self._below(to, path + step.text, [*steps, step], is_a_module=False)

@@ -114,7 +114,7 @@ def _with_its_way(parent: object, step: Step, chain: list[Any]) -> Step:
     if name in _MOCKS_NAMES:
         return step._replace(text="." + _MOCKS_NAMES[name], way="mock" * ("call" in name))
     if name == "base" and is_a(kind, "numpy", "ndarray"):
-        return step._replace(way="view")
+        return step._replace(way="view" * _is_a_small_part(parent, chain[1]))
     if name in ("__traceback__", "tb_frame", "tb_next"):
         return step._replace(way="traceback")
     if is_a(kind, "logging", "Handler"):
@@ -122,6 +122,12 @@ def _with_its_way(parent: object, step: Step, chain: list[Any]) -> Step:
     if name == "cached_result" and name_of(kind).endswith("FixtureDef"):
         return step._replace(way="fixture", detail=str(_attributes(parent).get("argname")))
     return step._replace(way="class") if issubclass(kind, type) else step
+
+
+def _is_a_small_part(view: object, base: object) -> bool:
+    """A view of all of it, as a reshaped array is, wastes nothing."""
+    size = sys.modules["numpy"].ndarray.nbytes.__get__
+    return not is_a(type(base), "numpy", "ndarray") or bool(2 * size(view) < size(base))
 
 
 def _local(frame: FrameType, chain: list[Any]) -> Step:

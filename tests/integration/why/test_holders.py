@@ -66,6 +66,7 @@ CASES = {
     ),
     "mock": ("for _ in range(9): cache.CLIENT.send(cache.blob()[: 5 << 20])", "app.cache.CLIENT.", "mock"),
     "view": ("import numpy; cache.VIEWS.append(numpy.ones(5 << 20)[:3])", "app.cache.VIEWS[0].base", "view"),
+    "reshaped": ("import numpy; cache.VIEWS.append(numpy.ones(5 << 20).reshape(2, -1))", "app.cache.VIEWS[0].base", ""),
     "many": ("cache.MODELS.update((each, {'n': each}) for each in range(150_000))", "app.cache.MODELS", ""),
     "fixture": ("store.append(cache.blob())", "<pytest fixture store>[0]", "fixture"),
     "failed": ("data = cache.blob(); assert not data", "", "failed_test"),
@@ -108,7 +109,7 @@ def test_holder(why, name):
     is_whole = not path.endswith((".", " C")) and path
     assert (holder["path"] if is_whole else holder["path"][: len(path)], holder["way"]) == (path, way)
     assert (result.code, holder["amount"]) == (1, pytest.approx(result.answer["amount"], rel=0.35))
-    place = ("test_it.py", f"test_{name}") if name in ("mock", "view", "many") else ("app/cache.py", "blob")
+    place = ("test_it.py", f"test_{name}") if name in ("mock", "view", "reshaped", "many") else ("app/cache.py", "blob")
     assert (site["file"], site["function"]) == place
     assert "SECRET" not in result.out.decode() + result.err + str(result.answer)
     assert not any(each in str(site["stack"]) for each in ("pytest", "pluggy", "civitals", sys.base_prefix))
