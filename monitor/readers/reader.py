@@ -42,6 +42,7 @@ class Reader:
     FRAMEWORK: ClassVar[str]
     KEYWORDS: ClassVar[tuple[str, ...]]  # it needs only the lines that have one of these
     A_PROCESS_A_TEST: ClassVar[bool] = False
+    finds_tests_under_way = False  # by their threads, so there is no telling when they began
     PREFIX: ClassVar[re.Pattern[str] | None] = None  # of each line of a test's output; its group is the lane's key
     SPEAKS_INSIDE_TESTS: ClassVar[bool] = False  # its lines count in the output of another framework's test too
     SILENCES: ClassVar[tuple[str, ...]] = ()  # frameworks whose lines its own tests print, while it `is_watching`

@@ -147,6 +147,7 @@ class CargoTest(Reader):
             self._program = programs[0] if len(programs) == 1 else None
         if self._program is None:
             return {}
+        self.finds_tests_under_way = not self._alone
         if not self._alone and (threads := family.thread_names(self._program)):
             names = {each for each in {*threads} - {self._program.name} - self._ended if re.fullmatch(r"[\w:]+", each)}
             self._have_one_name = any(threads.count(each) > 1 for each in names if len(each) == _LONGEST_THREAD_NAME)

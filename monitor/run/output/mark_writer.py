@@ -84,10 +84,16 @@ class MarkWriter:
             found.append(marks.Running(t, unprobed_process.AT_BIRTH, [test], reset=True))
         return found
 
-    def come_late(self, running: list[str]) -> list[marks.Mark]:
+    def come_late(self, running: list[str], counts_addresses: bool) -> list[marks.Mark]:
         """They began a while before the first reading, so what that shows may be theirs or not."""
         reading = self._read()
-        if reading is None or reading.peak_resident - reading.mapped_files < _LITTLE_MEMORY:
+        if reading is None or self.member is None:
+            return []
+        limit = counts_addresses and unprobed_process.address_limit_of(self.member.pid)
+        untouched = (
+            reading.virtual - max(limit.exempt, reading.reserved) if limit else 0
+        )  # a block that is being filled
+        if max(reading.peak_resident - reading.mapped_files, untouched) < _LITTLE_MEMORY:
             return []
         self.shown = [*running, marks.START_UP][:MOST_AT_ONCE]
         return [marks.Running(self._read_at, None, self.shown)]

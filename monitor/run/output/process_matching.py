@@ -175,11 +175,12 @@ class ProcessMatching:
         names = {each.name for each in self._tied.values()}
         name = next(each for slot in itertools.count() if (each := f"{lane.framework}{slot}") not in names)
         writer = self._tied[lane] = MarkWriter(number, name, framework_of(lane.framework), member, self._may_reset_peak)
-        is_its_own = self.dispatch.readers[lane.framework].A_PROCESS_A_TEST and running
+        reader = self.dispatch.readers[lane.framework]
+        is_its_own = reader.A_PROCESS_A_TEST and running
         self._add(writer, writer.begin(self._tests.outer_of(lane) or running[0] if is_its_own else None))
         began_at = min(self._unsettled_since, self._untied.waiting_since.get(lane, math.inf))
-        if running and not is_its_own and time.monotonic() - began_at > _LATE_SECONDS:
-            self._add(writer, writer.come_late(running))
+        if running and not is_its_own and (reader.finds_tests_under_way or time.monotonic() - began_at > _LATE_SECONDS):
+            self._add(writer, writer.come_late(running, counts_addresses=reader.finds_tests_under_way))
 
     def _update(self, lane: Lane, ended: list[Ended], heard: list[Heard], is_closed: bool) -> None:
         writer, t = self._tied.pop(lane) if is_closed else self._tied[lane], time.monotonic()

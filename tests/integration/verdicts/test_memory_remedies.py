@@ -292,6 +292,14 @@ def test_what_a_fixtures_server_keeps_is_the_test_s_that_made_it_grow(civitals):
     assert civitals.run(*PYTEST, env=FIXED).code == 0
 
 
+SEEN_AFTER_IT_ALLOCATES = """
+    import time
+    from civitals.monitor.frameworks.cargo.reader import CargoTest
+    look = CargoTest.look
+    CargoTest.look = lambda self, *rest: time.sleep(0 if self._program else 0.005) or look(self, *rest)
+"""
+
+
 @pytest.mark.parametrize(
     ("module", "suspects"), [("m", ["m::b_big", "m::c_small"]), ("longer_than_a_threads_name", ["longer_than_a_t..."])]
 )
@@ -310,7 +318,8 @@ def test_cargos_threads(civitals, module, suspects):
     civitals.write("Cargo.toml", '[package]\nname = "it"\nversion = "0.1.0"\nedition = "2021"')
     command = [program("cargo"), "test", "--lib"]
     assert civitals.bare(*command, "--no-run", env=ENV).code == 0
-    finding = limited(civitals, 400, *command, "--", "--test-threads", "2", flag="-d", env=ENV).report.finding
+    line = ["sh", "-c", 'ulimit -d 409600; exec "$@"', "sh", *command, "--", "--test-threads", "2"]
+    finding = civitals.run_with_a_fault(SEEN_AFTER_IT_ALLOCATES, *line, env=ENV).report.finding
     assert (finding["cause"], finding["suspects"], "leak" in finding["shares"]) == (
         "parallelism",
         suspects,
