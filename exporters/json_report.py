@@ -1,14 +1,15 @@
 """Reports and job lists as JSON."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from civitals.monitor.model.history import Diff, History
 from civitals.monitor.model.plan import Plan
 from civitals.monitor.model.report import JobSummary, Report
-from civitals.monitor.model.why import Answer
 
 
-def encode(value: Report | Diff | History | Plan | Answer | list[JobSummary] | dict[str, float]) -> bytes:
+def encode(value: Report | Diff | History | Plan | list[JobSummary] | Mapping[str, object]) -> bytes:
     if isinstance(value, Report):
         value = msgspec.structs.replace(value, curves=msgspec.UNSET)
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"

@@ -15,7 +15,7 @@ def summary(report: Report) -> str:
     for finding in report.findings[:_MAX_FINDINGS]:
         parts += _finding(finding)
     if step := terminal.next_step(report):
-        words, _, command = step.partition(": ")
+        words, command = step
         parts.append(f"**Next:** {_text(words)}: {code(command)}")
     details = _block(terminal.verdict(report))
     if report.findings:

@@ -60,8 +60,7 @@ def verdict(report: Report) -> str:
     is_recorded = report.sources.keys().isdisjoint(("log", "recording"))  # or there is no job to ask about
     if is_recorded and (report.findings or report.job.status not in ("passed", "finished")):
         lines.append(f"  more: civitals report {report.job.id}")
-    lines += [f"  next: {each}" for each in filter(None, [next_step(report)])]
-    return joined(lines)
+    return joined(lines + _next_line(report))
 
 
 def explanation(report: Report) -> str:
@@ -85,20 +84,23 @@ def full_report(report: Report) -> str:
     lines += [f"  {_gpu_at_start(gpu)}" for gpu in report.gpus]
     lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
     lines += [f"  note: {note}" for note in report.notes]
-    lines += [f"  next: {each}" for each in filter(None, [next_step(report)])]
-    return joined(lines)
+    return joined(lines + _next_line(report))
 
 
-def next_step(report: Report) -> str | None:
-    """A job's id means nothing on another machine than its own."""
+def next_step(report: Report) -> tuple[str, str] | None:
+    """What to do, and the command. A job's id means nothing on another machine than its own."""
     command = _COMMANDS.get(report.framework or "")
     if not (command and any(map(measure_of, report.findings))):
         return None
     if report.job.run_url:
-        return (
-            f"to find the line, download the report that --json writes, and run: civitals why REPORT.json -- {command}"
-        )
-    return f"to find the line, run: civitals why {report.job.id} -- {command}"
+        words = "to find the line, download the report that --json writes, and run"
+        return words, f"civitals why REPORT.json -- {command}"
+    return "to find the line, run", f"civitals why {report.job.id} -- {command}"
+
+
+def _next_line(report: Report) -> list[str]:
+    step = next_step(report)
+    return [f"  next: {step[0]}: {step[1]}"] if step else []
 
 
 def _waits(report: Report) -> list[str]:

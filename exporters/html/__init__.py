@@ -48,7 +48,7 @@ def page(report: Report) -> str:
         report=report,
         job=report.job,
         conclusion=conclusion(report),
-        next_step=(next_step(report) or "").partition(": "),
+        next_step=next_step(report),
         tally=tally(report),
         link=link if link and link.startswith(("https://", "http://")) else None,
         share_names=_SHARES,

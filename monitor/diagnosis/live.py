@@ -60,7 +60,7 @@ def stalls(job: Job, shortest: float) -> list[Stall]:
     found = []
     for pace in sorted((each for each in paces if each.stuck and each.age >= shortest), key=lambda each: -each.age):
         worker, (span, phase, since) = pace.worker, pace.activity
-        pid = getattr(span, "forked_pid", None) or worker.header.pid
+        pid = worker.pid_running(span)
         taken = stacks.focused_on(pace, stacks.latest_stacks(job.steps[worker.step], since, [pid]))
         place, stack = stacks.innermost(taken), stacks.render(taken)
         cause = cpu_activity(job, since, t, pace.involves).cause

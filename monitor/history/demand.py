@@ -14,7 +14,7 @@ from civitals.monitor.model.units import MIB
 MOST_WORKERS = 256
 _OF_A_WORKER = 4 * MIB  # what xdist adds to pytest
 _OF_CIVITALS, _OF_CIVITALS_A_TEST = 40 * MIB, 3300
-_LASTING_SCOPES = ("session", "package")
+LASTING_SCOPES = ("session", "package")
 
 
 class Demand(NamedTuple):
@@ -84,7 +84,7 @@ def room_for_civitals(tests: int) -> int:
 def memory_demand(runs: list[Run], needs: dict[str, Need]) -> Demand:
     highest = max((each for run in runs for each in _levels(run)), default=0)
     start, shared = max(each.start_level or 0 for each in runs), shared_of(runs)
-    per_worker = start + sum(each.retained_memory_bytes for each in shared if each.scope in _LASTING_SCOPES)
+    per_worker = start + sum(each.retained_memory_bytes for each in shared if each.scope in LASTING_SCOPES)
     for scope in ("module", "class"):  # one of each can be alive beside all the lasting ones
         per_worker += max((each.retained_memory_bytes for each in shared if each.scope == scope), default=0)
     demand = Demand(

@@ -5,6 +5,7 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
+from civitals.monitor.history.demand import LASTING_SCOPES
 from civitals.monitor.history.run_summary import most_at_once
 from civitals.monitor.model.report import Report
 
@@ -54,7 +55,7 @@ def timing_of(reports: list[Report]) -> Timing:
         start = test.at_seconds or 0
         spans[test.worker] = spans.get(test.worker, (start,))[0], start + (test.duration_seconds or 0)
     busy, shared = sum(each.duration_seconds or 0 for each in tests), sum(each.shared_seconds for each in tests)
-    lasting = sum(each.duration_seconds for each in fullest.shared or () if each.scope in ("session", "package"))
+    lasting = sum(each.duration_seconds for each in fullest.shared or () if each.scope in LASTING_SCOPES)
     lasting = min(lasting, shared / workers)
     idle = max(0.0, sum(end - start for start, end in spans.values()) - busy) + shared - lasting * workers
     timed = [each for each in tests if each.cpu_seconds is not None]

@@ -109,6 +109,10 @@ class Worker(Session):
         """Whether that is a child which has outlasted its session."""
         return process.starter is not None and self.exit is not None and self.exit.t <= t
 
+    def pid_running(self, span: Span | None) -> int:
+        """A test may run in a fork of it."""
+        return getattr(span, "forked_pid", None) or self.header.pid
+
     def runs_tests_in(self, process: Process, span: Span | None) -> bool:
         """Whether that is the process which the probe's readings describe."""
         return process is self.process or (isinstance(span, Attempt) and span.forked_pid == process.local_pid)

@@ -42,7 +42,7 @@ def _what(mark: Guarded) -> str:
 
 
 def _out_of_time(job: Job, worker: Worker, mark: Guarded, activity: Activity) -> Finding:
-    pace, pid = Pace(worker, activity, mark.t, True), getattr(activity.span, "forked_pid", None) or worker.header.pid
+    pace, pid = Pace(worker, activity, mark.t, True), worker.pid_running(activity.span)
     stop, known = Stop("timeout", mark.t, _what(mark)), stacks.stack_of(pid, mark.frames)
     return explain_stall(job, job.steps[worker.step], stop, pace, known, is_ended_alone=True)
 
@@ -70,7 +70,7 @@ def _out_of_memory(job: Job, worker: Worker, mark: Guarded, activity: Activity) 
             finding.contributors = [Contributor(grower.type, family(grower.name), int(mark.taken))]
             finding.advice += f" If it has to take more than {size(mark.limit)}, raise --test-memory."
     finding.limit = int(mark.limit)
-    pid = getattr(activity.span, "forked_pid", None) or worker.header.pid
+    pid = worker.pid_running(activity.span)
     taken = stacks.latest_stacks(job.steps[worker.step], activity.since, [pid], t)
     finding.stack = stacks.render(stacks.stack_of(pid, mark.frames) or taken)
     return finding

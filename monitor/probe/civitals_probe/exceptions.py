@@ -189,6 +189,12 @@ def frames(error: BaseException) -> list[tuple[str, int, str]]:
     return [_described(entry.tb_frame, entry.tb_lineno or 0) for entry in entries[: -MAX_FRAMES - 1 : -1]]
 
 
+def with_callers(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def described(running: list[FrameType]) -> list[tuple[str, int, str]]:
     return [_described(frame, line_of(frame)) for frame in running[:MAX_FRAMES]]
 

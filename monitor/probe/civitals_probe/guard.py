@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 from types import FrameType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 from . import exceptions
 from .debug import log_fault
@@ -124,7 +124,7 @@ class Guard:
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
         try:
-            error = self._error_for(list(_outwards(frame)))
+            error = self._error_for(list(exceptions.with_callers(frame)))
         except Exception:
             error = None
             log_fault()
@@ -192,12 +192,6 @@ def is_inside_a_test(folder: str, ancestors: list[int]) -> bool:
         except OSError:
             pass
     return False
-
-
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def _module_of(frame: FrameType) -> str:

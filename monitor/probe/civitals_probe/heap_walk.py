@@ -11,6 +11,7 @@ import threading
 from types import FrameType, MethodDescriptorType, ModuleType
 from typing import Any, Callable, Iterable, Iterator
 
+from .exceptions import with_callers
 from .why_sites import whose
 
 _MAX_GRAPH_NODES = 1_000_000
@@ -146,8 +147,8 @@ class HeapWalk:
         last = [each for each in first if each[0].partition(".")[0] in _FRAMEWORKS]
         first = [each for each in first if each[0].partition(".")[0] not in _FRAMEWORKS]
         for ident, frame in frames.items():
-            first += [(f"<thread {threads.get(ident, ident)}>", each) for each in _with_callers(frame)]
-        last += [("<the test framework>", each) for each in _with_callers(main) if _is_not_ours(each)]
+            first += [(f"<thread {threads.get(ident, ident)}>", each) for each in with_callers(frame)]
+        last += [("<the test framework>", each) for each in with_callers(main) if _is_not_ours(each)]
         self._extend(tree, first, seen, is_held_back=_is_the_frameworks)
         self._extend(tree, [("<the test framework>", each) for each in self._held_back] + last, seen)
         self._held_back, self._seen = [], seen
@@ -224,12 +225,6 @@ def _precedence(named: tuple[str, ModuleType]) -> int:
     file = str(object.__getattribute__(named[1], "__dict__").get("__file__"))
     is_a_test = named[0].rpartition(".")[2].startswith(("test", "conftest")) or named[0].endswith("_test")
     return 2 if whose(file) != "project" else int(is_a_test)
-
-
-def _with_callers(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def _is_not_ours(frame: FrameType) -> bool:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any, Tuple
 
-from .exceptions import line_of
+from .exceptions import line_of, with_callers
 from .safe_names import text
 
 Stack = Tuple[Tuple[str, int], ...]  # files and lines, innermost first
@@ -20,11 +20,7 @@ _MAX_SITES, _MAX_FRAMES, _WORTH_SHOWING = 10, 12, 0.02
 
 
 def stack_at(frame: FrameType | None) -> Stack:
-    found = []
-    while frame is not None:
-        found.append((frame.f_code.co_filename, line_of(frame)))
-        frame = frame.f_back
-    return tuple(found)
+    return tuple((each.f_code.co_filename, line_of(each)) for each in with_callers(frame))
 
 
 @lru_cache(maxsize=None)

@@ -27,10 +27,7 @@ def with_the_rest(mark: Guarded, test: RunningTest) -> Guarded:
         done = listed.tests.index(test.state.test) + 1
         names = fewest_names(listed.tests[done:], listed.tests[:done], test.framework.groups_of)
         if listed.root not in ("", "."):
-            names = [os.path.relpath(f"{listed.root}/{path}") + it + rest for path, it, rest in map(_parted, names)]
+            parts = (each.partition("::") for each in names)
+            names = [os.path.relpath(f"{listed.root}/{path}") + colons + rest for path, colons, rest in parts]
         return replace(mark, never_ran=len(listed.tests) - done, rest=names[:MAX_NAMES_OF_THE_REST], names=len(names))
     return mark
-
-
-def _parted(name: str) -> tuple[str, str, str]:
-    return name.partition("::")

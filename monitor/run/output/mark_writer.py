@@ -90,9 +90,8 @@ class MarkWriter:
         if reading is None or self.member is None:
             return []
         limit = counts_addresses and unprobed_process.address_limit_of(self.member.pid)
-        untouched = (
-            reading.virtual - max(limit.exempt, reading.reserved) if limit else 0
-        )  # a block that is being filled
+        # A block that is still being filled shows only in the address space.
+        untouched = reading.virtual - max(limit.exempt, reading.reserved) if limit else 0
         if max(reading.peak_resident - reading.mapped_files, untouched) < _LITTLE_MEMORY:
             return []
         self.shown = [*running, marks.START_UP][:MOST_AT_ONCE]

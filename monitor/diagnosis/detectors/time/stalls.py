@@ -115,7 +115,7 @@ def explain_stall(
     last = job.snapshots.between(activity.since, pace.t)[-1:]
     involved = [each for snapshot in last for each in snapshot.processes if pace.involves(each)]
     helpers = [each for snapshot in last for each in snapshot.processes if pace.may_serve(each)]
-    pids = dict.fromkeys([getattr(activity.span, "forked_pid", None) or worker.header.pid])
+    pids = dict.fromkeys([worker.pid_running(activity.span)])
     pids.update(
         (each.local_pid, None)
         for each in (*sorted(involved, key=lambda each: not each.looks_like_python), *helpers)
