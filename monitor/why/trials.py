@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import psutil
 
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.units import MIB
@@ -178,8 +179,8 @@ class _Watch:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         for pid in left:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
+            with contextlib.suppress(psutil.Error):  # one that runs as another user can't be killed
+                psutil.Process(pid).wait(_SECONDS_TO_LEAVE)
 
     def result(self) -> Trial:
         trial, outside = self._session(), self._outside
