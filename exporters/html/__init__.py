@@ -10,25 +10,13 @@ from markupsafe import Markup
 
 from civitals.exporters.escaping import visible
 from civitals.exporters.html.data import data_of
+from civitals.exporters.labels import share_label
 from civitals.exporters.terminal import amount_in, conclusion, next_step, tally
 from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.units import duration, size
 
 _SCRIPTS = ("units.js", "panels.js", "timeline.js", "table.js", "start.js")
-_SHARES = {
-    "test": "The victim itself",
-    "leak": "Earlier tests",
-    "fixture": "Fixtures",
-    "background": "Left running",
-    "harness": "Harness and imports",
-    "parallelism": "Other workers",
-    "neighbour": "Outside this job",
-    "cache": "Allocator's cache",
-    "cap": "Beyond the cap",
-    "stalled": "The stall",
-    "before": "Before that",
-}
 
 
 def _read(name: str) -> str:
@@ -51,7 +39,7 @@ def page(report: Report) -> str:
         next_step=next_step(report),
         tally=tally(report),
         link=link if link and link.startswith(("https://", "http://")) else None,
-        share_names=_SHARES,
+        share_label=share_label,
         amount_in=amount_in,
         culprit_of=culprit_of,
         size=size,
