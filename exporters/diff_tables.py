@@ -3,8 +3,7 @@
 from civitals.exporters.escaping import shorten
 from civitals.exporters.markdown import code
 from civitals.exporters.tables import columns, joined
-from civitals.monitor.model.history import Change, Diff
-from civitals.monitor.model.report import JobSummary
+from civitals.monitor.model.report import Change, Diff, JobSummary
 from civitals.monitor.model.units import duration, size
 
 _MAX_ROWS = 30  # at 1,000 characters each, well within a comment's 65,536

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from civitals.monitor.model.history import Diff, History
+from civitals.monitor.model.history import History
 from civitals.monitor.model.plan import Plan
-from civitals.monitor.model.report import JobSummary, Report
+from civitals.monitor.model.report import Diff, JobSummary, Report
 
 
 def encode(value: Report | Diff | History | Plan | list[JobSummary] | Mapping[str, object]) -> bytes:

@@ -12,7 +12,10 @@ from civitals.monitor.timeline.worker import Worker
 def events_of(facts: Facts) -> list[Event]:
     found = [each for worker in facts.workers for each in events_in(facts.job, worker)]
     for measure, tests in excesses(facts).items():
-        found += [Event("budget", it.id, measure, it.worker, it.at_seconds) for _, _, it in tests.values()]
+        found += [
+            Event("budget", it.id, measure, it.worker, it.at_seconds, taken=round(taken, 3), limit=limit)
+            for taken, limit, it in tests.values()
+        ]
     kept = sorted(found, key=lambda each: each.type != "guard")[:MAX_EVENTS]
     return sorted(kept, key=lambda each: each.at_seconds or 0)
 

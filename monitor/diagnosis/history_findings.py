@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from civitals.monitor.diagnosis.ignore_rules import IgnoreRules
@@ -38,7 +39,8 @@ _OF_OTHERS = {
 def with_history(job: Job, step: Step, report: Report, latest: Compared | None = None) -> Report:
     """`latest` need not have been recorded."""
     recorded = (each for each in job.context.comparisons if step in job.steps[each.step].lineage())
-    comparisons = [each.comparison for each in (*recorded, *filter(None, [latest]))]
+    compared = [*recorded, *filter(None, [latest])]
+    comparisons = [each.comparison for each in compared]
     if not comparisons:
         return report
     precedents = {trouble: precedent for each in comparisons for trouble, precedent in each.precedents}
@@ -57,7 +59,8 @@ def with_history(job: Job, step: Step, report: Report, latest: Compared | None =
             if rest := alike[_SHOWN_OF_A_MEASURE:]:
                 shown[0].evidence.append(f"at least {len(rest):,} more rose too, such as {rest[0].test}")
             findings += shown
-    return replace(report, findings=shortlist(findings))
+    own = (each.comparison.baseline for each in reversed(compared) if each.step == step.started.step)
+    return replace(report, findings=shortlist(findings), baseline=next(filter(None, own), UNSET))
 
 
 def _finding(regression: Regression, at_seconds: float | None) -> Finding:

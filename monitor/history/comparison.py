@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from civitals.monitor.history.differences import diff_of
 from civitals.monitor.history.recurrence import Look, look_at, precedent_of
 from civitals.monitor.history.regressions import Regressions
 from civitals.monitor.history.suite_changes import SuiteChanges
@@ -36,5 +37,7 @@ def compare(now: Run, earlier: Iterable[Run], baseline: Run | None = None) -> Co
     found += [] if any(each.measure == "memory" for each in found) else suite.of_the_job()
     pairs = ((each, precedent_of(each, now.job, seen)) for each, seen in zip(now.troubles, looks, strict=True))
     return Comparison(
-        [replace(each, runs=0) if baseline else each for each in found], [(each, it) for each, it in pairs if it]
+        [replace(each, runs=0) if baseline else each for each in found],
+        [(each, it) for each, it in pairs if it],
+        baseline and diff_of(baseline, now),
     )

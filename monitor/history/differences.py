@@ -3,7 +3,8 @@
 from civitals.monitor.history.noise import FOR_A_DIFF
 from civitals.monitor.history.regressions import Regressions
 from civitals.monitor.history.suite_changes import SuiteChanges, are_comparable
-from civitals.monitor.model.history import Change, Diff, Regression, Run
+from civitals.monitor.model.history import Regression, Run
+from civitals.monitor.model.report import Change, Diff
 
 _JOB_SLOWDOWN, _JOB_SECONDS = 2.0, 10.0
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from civitals.monitor.history.lazy_loads import LazyLoads
 from civitals.monitor.history.noise import FOR_A_WARNING, Noise, usual
 from civitals.monitor.history.run_summary import Standing, norm_among
-from civitals.monitor.model.history import Figures, Measure, Regression, Run
+from civitals.monitor.model.history import Figures, Regression, Run
+from civitals.monitor.model.report import Measure
 
 _WELL_SAMPLED = 0.5  # seconds
 _PACE_SECONDS, _PACE_TESTS = 0.02, 5

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from civitals.monitor.history.lazy_loads import LazyLoads
 from civitals.monitor.history.noise import FOR_A_WARNING, Noise, usual
 from civitals.monitor.history.run_summary import Standing, norm_among
-from civitals.monitor.model.history import Measure, Regression, Run
-from civitals.monitor.model.report import MAX_SHARED, JobSummary, SharedUse
+from civitals.monitor.model.history import Regression, Run
+from civitals.monitor.model.report import MAX_SHARED, JobSummary, Measure, SharedUse
 
 _FIELDS: dict[Measure, str] = {"memory": "growth", "gpu_memory": "gpu_growth", "time": "seconds"}
 _OF_THE_HEAVIEST = 0.25  # what a new test has to take, to be worth a warning

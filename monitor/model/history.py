@@ -1,16 +1,12 @@
 """What is kept of a job for later ones to be compared with, and what such a comparison gives."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from civitals.monitor.model.marks import Outcome
-from civitals.monitor.model.report import JobSummary, Precedent, SharedUse
+from civitals.monitor.model.report import Diff, JobSummary, Measure, Precedent, SharedUse, Subject
 
 BASELINE_FILE = "baseline"  # in a step's marks folder
 MAX_BASELINE_BYTES = 64 << 20
-Measure = Literal["memory", "gpu_memory", "time"]
-Subject = Literal["job", "test", "fixture", "import"]
 
 
 class Figures(Struct, array_like=True, frozen=True, gc=False):
@@ -62,24 +58,10 @@ class Regression(Struct, frozen=True):
 class Comparison(Struct, frozen=True):
     regressions: list[Regression]
     precedents: list[tuple[Trouble, Precedent]]
+    baseline: Diff | None = None
 
 
-# What `civitals diff` and `civitals history` show. Their JSON forms are public.
-
-
-class Change(Struct):
-    type: Subject
-    name: str
-    measure: Measure
-    before: int | float | None  # `None` for something new
-    after: int | float
-
-
-class Diff(Struct):
-    changes: list[Change]
-    base: JobSummary
-    new: JobSummary
-    notes: list[str]
+# What `civitals history` shows. Its JSON form is public.
 
 
 class Occurrence(Struct):

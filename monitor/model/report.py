@@ -12,6 +12,8 @@ TEST_PHASES = ("setup", "call", "teardown")
 Severity = Literal["error", "warning"]
 Unit = Literal["bytes", "seconds", "count"]
 HolderType = Literal["test", "fixture", "harness", "worker", "job", "process"]
+Measure = Literal["memory", "gpu_memory", "time"]
+Subject = Literal["job", "test", "fixture", "import"]
 MAX_FINDINGS = 20
 MAX_SHARED = 200
 MAX_EVENTS = 10_000
@@ -21,6 +23,7 @@ class Contributor(Struct, frozen=True):
     type: HolderType
     name: str
     amount: int | float | None
+    test: str | UnsetType = UNSET  # that a worker was running
 
 
 class Precedent(Struct, frozen=True):
@@ -143,6 +146,9 @@ class Event(Struct):
     worker: str
     at_seconds: float | None
     seconds: float = 0.0  # for which --fit held it
+    # Only for a budget, in bytes or seconds:
+    taken: float | UnsetType = UNSET
+    limit: float | UnsetType = UNSET
 
 
 class ProcessUse(Struct):
@@ -227,6 +233,23 @@ class BudgetCheck(Struct):
     measures: list[str] = []  # that were checked for some test
 
 
+class Change(Struct):
+    type: Subject
+    name: str
+    measure: Measure
+    before: int | float | None  # `None` for something new
+    after: int | float
+
+
+class Diff(Struct):
+    """What `civitals diff` shows."""
+
+    changes: list[Change]
+    base: JobSummary
+    new: JobSummary
+    notes: list[str]
+
+
 class Report(Struct, kw_only=True):
     format: int = 1
     job: JobSummary
@@ -243,4 +266,5 @@ class Report(Struct, kw_only=True):
     framework: str | UnsetType = UNSET  # of its tests
     events: list[Event] | UnsetType = UNSET  # only if there were some
     budgets: BudgetCheck | UnsetType = UNSET  # only if the project has some
+    baseline: Diff | UnsetType = UNSET  # only with --baseline
     curves: list[Curve] | UnsetType = UNSET  # for the HTML page, and not part of the JSON

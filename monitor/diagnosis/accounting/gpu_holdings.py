@@ -86,10 +86,8 @@ def other_holdings(
     unseen = _unlisted_siblings(job, worker, device, t, seen)
     note = "the driver doesn't say which worker holds how much, so they are taken to hold the same"
     for sibling in unseen if rest > 0 else ():
-        name = describe_worker(sibling, t)
-        holdings.append(
-            Holding("parallelism", "worker", name, rest // len(unseen), worker=sibling, note=note * bool(unseen[1:]))
-        )
+        holding = Holding("parallelism", "worker", describe_worker(sibling, t), rest // len(unseen), worker=sibling)
+        holdings.append(holding._replace(running=sibling.activity_at(t).victim, note=note * bool(unseen[1:])))
     return holdings
 
 

@@ -70,7 +70,8 @@ def sort_processes(
 def worker_holding(sibling: Worker, size: int, t: float) -> Holding:
     if not sibling.runs_tests:
         return Holding("harness", "process", f"the controlling {sibling.framework.name}, {sibling.name}", size)
-    return Holding("parallelism", "worker", describe_worker(sibling, t), size, worker=sibling)
+    running = sibling.activity_at(t).victim
+    return Holding("parallelism", "worker", describe_worker(sibling, t), size, worker=sibling, running=running)
 
 
 def by_who_made_it_grow(holding: Holding, victim: Span | None, t: float) -> list[Holding]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from msgspec import UNSET
+
 from civitals.monitor.diagnosis.accounting.ledger import ARENA, Ledger
 from civitals.monitor.model.case_ids import family, one_of
 from civitals.monitor.model.report import Contributor, HolderType
@@ -34,6 +36,7 @@ class Holding(NamedTuple):
     span: Span | None = None  # the worker that was hit, or a child of it
     process: Process | None = None  # that child
     worker: Worker | None = None  # another worker
+    running: str | None = None  # that worker's test
     in_files: bool = False
     is_one_process: bool = False  # a neighbour that is known by its name
     note: str = ""  # evidence, should it be large
@@ -181,11 +184,11 @@ class Split:
         return notes
 
     def holders(self, share: str) -> list[Contributor]:
-        amounts: Counter[tuple[HolderType, str]] = Counter()
+        amounts: Counter[tuple[HolderType, str, str | None]] = Counter()
         for holding in self.holdings:
             if holding.share == share and holding.name:
-                amounts[holding.type, holding.name] += holding.amount
-        return [Contributor(kind, name, amount) for (kind, name), amount in amounts.most_common()]
+                amounts[holding.type, holding.name, holding.running] += holding.amount
+        return [Contributor(kind, name, amount, test or UNSET) for (kind, name, test), amount in amounts.most_common()]
 
     def contributors(self, share: str) -> list[Contributor]:
         holders, floor = self.holders(share), _SMALLEST_CONTRIBUTOR * self.shares.get(share, 0)
