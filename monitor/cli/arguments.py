@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""The commands and their flags. After a change, `make docs` rewrites their reference."""
 
 import argparse
 import re
@@ -11,6 +11,7 @@ from civitals.monitor.model.kinds import KINDS
 from civitals.monitor.model.units import parse_duration, parse_size_with_unit
 
 DEFAULT_LISTEN = "127.0.0.1:10946"
+_A_JOB = "a job's id, an exported recording, or a *.json report"
 
 
 class Address(NamedTuple):
@@ -24,6 +25,15 @@ class Address(NamedTuple):
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see `{self.prog} --help`)")
+
+    def format_help(self) -> str:
+        from civitals.monitor.cli import help_text
+
+        if not (name := self.prog.partition(" ")[2]):
+            return help_text.overview()
+        self.description, self.epilog = help_text.description(name), help_text.epilog(name)
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
 
 def duration(text: str) -> float:
@@ -68,149 +78,175 @@ def address(text: str) -> Address:
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
-def parse(words: list[str]) -> argparse.Namespace:
-    parser = _Parser(prog="civitals", description="Links a CI job's OOMs and timeouts to the tests behind them.")
-    parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(dest="action", metavar="COMMAND")
+def _add_format(command: argparse.ArgumentParser, *others: str) -> None:
+    command.add_argument("--format", choices=("text", *others), default="text", help="how to print it (default: text)")
 
-    def command(name: str, purpose: str, usage: str | None = None) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, usage=usage, allow_abbrev=False)
 
-    run = command("run", "run a command, record it and print a verdict", "%(prog)s [options] -- COMMAND...")
+def _add_report_files(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", type=Path, metavar="FILE", help="also save the report as JSON")
+    command.add_argument("--html", type=Path, metavar="FILE", help="also save it as one web page, with charts")
+    command.add_argument("--markdown", type=Path, metavar="FILE", help="also save the verdict as Markdown")
+    command.add_argument(
+        "--baseline", type=Path, metavar="REPORT.json", help="warn of tests that take far more than in that report"
+    )
+
+
+def _add_run_flags(run: argparse.ArgumentParser) -> None:
     run.add_argument("--name", help="the job's name (default: CIVITALS_NAME, the CI job's, or the command's)")
     run.add_argument(
-        "--timeout", type=duration, metavar="34m", help="at this limit, take stacks, end the command and exit 124"
+        "--timeout",
+        type=duration,
+        metavar="34m",
+        help="end the command after this long, and show where it was stuck; takes 90, 90s, 34m or 1h30m",
     )
-    run.add_argument("--json", type=Path, metavar="FILE", help="also write the report as JSON")
-    run.add_argument("--html", type=Path, metavar="FILE", help="also write it as an offline page with charts")
-    run.add_argument("--markdown", type=Path, metavar="FILE", help="also write the verdict as Markdown")
-    run.add_argument("--baseline", type=Path, metavar="REPORT.json", help="warn of regressions against that report")
+    _add_report_files(run)
     run.add_argument(
         "--fail-on",
         type=kinds,
         action="extend",
         default=[],
         metavar="KIND,...",
-        help="exit 1 if the command passed with such a finding, as in over_budget,regression/memory",
+        help="exit 1 if the tests pass with a finding of such a kind, as in over_budget,regression/memory",
     )
     run.add_argument(
-        "--test-timeout", type=or_auto(duration), metavar="5m|auto", help="fail a test that runs for longer, and go on"
+        "--test-timeout",
+        type=or_auto(duration),
+        metavar="5m|auto",
+        help="fail a test that runs for longer, and go on; auto: five times as long as it took before",
     )
     run.add_argument(
         "--test-memory",
         type=or_auto(size),
         metavar="2GiB|auto",
-        help="fail a test that grows by more, and go on; auto: one that is about to get the job killed",
+        help="fail a test that takes more memory, and go on; auto: one that is about to get the job killed",
     )
     run.add_argument(
         "--fit",
         type=or_auto(size),
         metavar="8GiB|auto",
-        help="make pytest's heavy tests wait until the memory and GPU memory that they took before are free",
+        help="make pytest's heavy tests take turns, to stay within this much memory; auto: the job's limit",
     )
-    run.add_argument("--listen", type=address, metavar="HOST:PORT", help="serve metrics while it runs, with no daemon")
+    run.add_argument(
+        "--listen", type=address, metavar="HOST:PORT", help="serve metrics while the job runs, and don't use the daemon"
+    )
     run.add_argument("--remote-write", metavar="URL", help="push metrics there, unless a daemon records the job")
     run.add_argument(
-        "--no-probe", action="store_true", help="leave PYTHONPATH alone; pytest and unittest then give no figures"
+        "--no-probe", action="store_true", help="load nothing into the tests; they are then known only from the output"
     )
     run.add_argument(
-        "--no-peak-reset", action="store_true", help="don't reset getrusage's peak; tests' peaks are then sampled"
+        "--no-peak-reset",
+        action="store_true",
+        help="leave the peak that getrusage reports alone; a test's short spike may then be missed",
     )
     run.add_argument(
         "--no-read-output",
         action="store_true",
-        help="leave stdout and stderr alone; googletest, ctest, Go and Rust then name no tests",
+        help="leave stdout and stderr alone; googletest, ctest, Go and Rust tests then have no names",
     )
     run.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
-    why = command(
-        "why",
-        "rerun a finding's tests to find the line at fault, or to check a fix",
-        "%(prog)s [JOB_ID|FILE] [options] -- COMMAND...",
-    )
+
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """That of `civitals` itself, and each command's."""
+    parser = _Parser(prog="civitals")
+    parser.add_argument("--version", action="store_true")
+    commands = parser.add_subparsers(dest="action", metavar="COMMAND")
+
+    def command(name: str, usage: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(name, usage=usage, allow_abbrev=False)
+
+    _add_run_flags(command("run", "%(prog)s [options] -- COMMAND..."))
+
+    why = command("why", "%(prog)s [JOB_ID|FILE] [options] -- COMMAND...")
+    why.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help=f"{_A_JOB} (default: the newest job)")
+    why.add_argument("--test", metavar="ID", help="look into this test (default: the job's first finding)")
+    why.add_argument("--json", type=Path, metavar="FILE", help="also save the answer as JSON")
     why.add_argument(
-        "job", nargs="?", metavar="JOB_ID|FILE", help="a job, an export or a --json file (default: newest)"
+        "--timeout", type=duration, default=600, metavar="10m", help="give up after this long (default: 10m)"
     )
-    why.add_argument("--test", metavar="ID", help="take the finding that names this test, or else the test itself")
-    why.add_argument("--json", type=Path, metavar="FILE", help="also write the answer as JSON")
-    why.add_argument("--timeout", type=duration, default=600, metavar="10m", help="give up after this long")
 
-    agent = command("agent", "record jobs as a daemon and serve their metrics")
-    agent.add_argument("--listen", type=address, metavar="HOST:PORT", help=f"for metrics (default: {DEFAULT_LISTEN})")
+    agent = command("agent")
+    agent.add_argument(
+        "--listen", type=address, metavar="HOST:PORT", help=f"serve the metrics there (default: {DEFAULT_LISTEN})"
+    )
     agent.add_argument("--remote-write", metavar="URL", help="also push the metrics there")
-    agent.add_argument("--config", type=Path, metavar="FILE", help="TOML; the environment and flags override it")
+    agent.add_argument(
+        "--config", type=Path, metavar="FILE", help="read settings from this TOML file; variables and flags override it"
+    )
 
-    hook = command("hook", "tell the daemon that a CI job has started or ended; always exits 0")
-    hook.add_argument("event", choices=("started", "completed"), help="`completed` prints the job's verdict")
-    hook.add_argument("--json", type=Path, metavar="FILE", help="with `completed`: also write the report as JSON")
-    hook.add_argument("--html", type=Path, metavar="FILE", help="also write it as an offline page with charts")
-    hook.add_argument("--markdown", type=Path, metavar="FILE", help="also write the verdict as Markdown")
-    hook.add_argument("--baseline", type=Path, metavar="REPORT.json", help="warn of regressions against that report")
+    hook = command("hook", "%(prog)s {started,completed} [options]")
+    hook.add_argument("event", choices=("started", "completed"), help="the options are for `completed`")
+    _add_report_files(hook)
     hook.add_argument(
-        "--outcome", choices=("success", "failure", "cancelled"), help="what the CI says of the job so far"
+        "--outcome",
+        choices=("success", "failure", "cancelled"),
+        help="how the CI says the job went, which the daemon may not have seen",
     )
 
-    doctor = command("doctor", "say what civitals can see on this machine, and how to fix each gap")
-    doctor.add_argument("--pid", type=int, metavar="N", help="say why that process is or isn't in a job")
+    command("doctor").add_argument("--pid", type=int, metavar="N", help="say why that process is or isn't in a job")
 
-    jobs = command("jobs", "list the recorded jobs, newest first")
-    report = command("report", "print a job's report")
-    report.add_argument(
-        "job", nargs="?", metavar="JOB_ID|FILE", help="a job, an export or a --json file (default: the newest job)"
-    )
-    jobs.add_argument("--format", choices=("text", "json"), default="text")
-    report.add_argument("--format", choices=("text", "json", "markdown", "html"), default="text")
+    _add_format(command("jobs"), "json")
 
-    history = command("history", "show a test's figures over past jobs, or else their findings")
+    report = command("report")
+    report.add_argument("job", nargs="?", metavar="JOB_ID|FILE", help=f"{_A_JOB} (default: the newest job)")
+    _add_format(report, "json", "markdown", "html")
+
+    history = command("history")
     history.add_argument("test", nargs="?", metavar="TEST", help="a test's id, or a part of it")
     history.add_argument("--name", help="only the jobs of this name")
-    history.add_argument("--format", choices=("text", "json"), default="text")
+    _add_format(history, "json")
 
-    diff = command("diff", "show what takes more or less in one job than in another")
-    for name in ("base", "new"):
-        diff.add_argument(name, metavar=name.upper(), help="a job's id, an export or a --json file")
-    diff.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+    diff = command("diff")
+    diff.add_argument("base", metavar="BASE", help=f"before: {_A_JOB}")
+    diff.add_argument("new", metavar="NEW", help="after: the same")
+    _add_format(diff, "json", "markdown")
 
-    plan = command("plan", "say how many workers and shards a suite needs on a given machine")
+    plan = command("plan", "%(prog)s [JOB|REPORT ...] [options]")
     plan.add_argument(
-        "jobs", nargs="*", metavar="JOB|REPORT", help="ids or files (default: the latest runs of the newest job)"
+        "jobs", nargs="*", metavar="JOB|REPORT", help=f"each {_A_JOB} (default: the newest job's last five runs)"
     )
-    plan.add_argument("--memory", type=size, metavar="8GiB", help="with none of these three, this machine's are taken")
-    plan.add_argument("--gpu-memory", type=size, metavar="24GiB", help="of the one GPU that the workers share")
-    plan.add_argument("--cpus", type=positive, metavar="N", help="cores")
-    plan.add_argument("--time-limit", type=duration, metavar="30m", help="also say how many shards fit in this time")
-    plan.add_argument("--durations", type=Path, metavar="FILE", help="write the tests' durations for pytest-split")
-    plan.add_argument("--format", choices=("text", "json"), default="text")
+    plan.add_argument("--memory", type=size, metavar="8GiB", help="the memory that the job may use")
+    plan.add_argument("--gpu-memory", type=size, metavar="24GiB", help="the memory of the GPU that the workers share")
+    plan.add_argument("--cpus", type=positive, metavar="N", help="the number of cores")
+    plan.add_argument("--time-limit", type=duration, metavar="30m", help="also say how many shards finish in this time")
+    plan.add_argument("--durations", type=Path, metavar="FILE", help="save the tests' durations for pytest-split")
+    _add_format(plan, "json")
 
-    importing = command("import", "add other machines' reports to the history")
-    importing.add_argument("reports", type=Path, nargs="+", metavar="REPORT.json", help="as --json writes them")
+    importing = command("import")
+    importing.add_argument("reports", type=Path, nargs="+", metavar="REPORT.json", help="a file that --json saved")
 
-    export = command("export", "write one job's recording to a file")
+    export = command("export")
     export.add_argument("job", metavar="JOB_ID", help="as `civitals jobs` lists it")
-    export.add_argument("file", type=Path, metavar="FILE", help="is overwritten; `civitals report FILE` reads it")
+    export.add_argument("file", type=Path, metavar="FILE", help="where to save it; an existing file is overwritten")
 
-    explain = command("explain", "say what a job's log shows of OOMs, timeouts and crashes")
-    explain.add_argument("log", metavar="LOG", help="text, gzip or the CI's zip; - for stdin")
-    explain.add_argument("--format", choices=("text", "json", "markdown"), default="text")
+    explain = command("explain")
+    explain.add_argument("log", metavar="LOG", help="a text file, a .gz, or the CI's zip of a whole run; - for stdin")
+    _add_format(explain, "json", "markdown")
 
-    mark = command("mark", "name a test of a script that runs under civitals; elsewhere it does nothing")
-    mark.add_argument("event", choices=("start", "end"))
-    mark.add_argument("name", metavar="NAME", help="the test's id, the same for `start` and `end`")
-    mark.add_argument("--status", type=int, default=0, metavar="CODE", help="with `end`: the test's exit code")
+    mark = command("mark")
+    mark.add_argument("event", choices=("start", "end"), help="whether the test begins or is over")
+    mark.add_argument("name", metavar="NAME", help="the test's name, the same for `start` and `end`")
+    mark.add_argument(
+        "--status", type=int, default=0, metavar="CODE", help="with `end`: the test's exit code (default: 0)"
+    )
 
-    command("demo", "run a small suite in which an innocent test runs out of memory")
+    command("demo")
+    return parser, {**commands.choices}
 
+
+def parse(words: list[str]) -> argparse.Namespace:
+    parser, commands = parsers()
     split = words.index("--") if words[:1] == ["why"] and "--" in words else len(words)
     arguments = parser.parse_args(words[:split])
     if arguments.action == "why":
-        arguments.rerun = words[split + 1 :] or why.error("put the command that runs the tests after --")
+        arguments.rerun = words[split + 1 :] or commands["why"].error("put the command that runs the tests after --")
     if arguments.action is None and not arguments.version:
-        parser.error(f"a command is needed: {', '.join(commands.choices)}")
+        parser.error(f"a command is needed: {', '.join(commands)}")
     if arguments.action == "run":
         arguments.command = arguments.command[arguments.command[:1] == ["--"] :]
         for form in ("json", "html", "markdown"):
             if getattr(arguments, form) == Path("-"):
-                run.error(f"--{form} takes a file, since stdout is the command's")
+                commands["run"].error(f"--{form} takes a file, since stdout is the command's")
         if not arguments.command:
-            run.error("there is nothing to run: put the command after --")
+            commands["run"].error("there is nothing to run: put the command after --")
     return arguments

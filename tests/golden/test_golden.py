@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from civitals.exporters import json_report, terminal
 from civitals.exporters.prometheus import StatusCollector
-from civitals.monitor.cli.arguments import parse
+from civitals.monitor.cli.arguments import parse, parsers
 from civitals.monitor.explain.log_files import logs_in
 from civitals.monitor.explain.parsed_log import ParsedLog
 from civitals.monitor.explain.report import report_of as report_of_log
@@ -18,23 +18,6 @@ from civitals.monitor.replay.reports import report_of
 from rigs import DATA, replay, stored
 
 HERE = Path(__file__).parent
-COMMANDS = (
-    "run",
-    "why",
-    "agent",
-    "hook",
-    "doctor",
-    "jobs",
-    "report",
-    "history",
-    "diff",
-    "plan",
-    "import",
-    "export",
-    "explain",
-    "mark",
-    "demo",
-)
 
 
 @pytest.fixture
@@ -73,7 +56,7 @@ def test_explain(golden, log):
 
 def test_help(golden, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
-    for words in ([], *([each] for each in COMMANDS)):
+    for words in ([], *([each] for each in parsers()[1])):
         with pytest.raises(SystemExit):
             parse([*words, "--help"])
     golden("help.txt", capsys.readouterr().out)
