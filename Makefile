@@ -9,7 +9,7 @@ BENCHMARKS := peers_cost suite_cost agent_cost scale_cost churn_cost output_cost
   node_cost jvm_cost diagnosis_accuracy gpu_accuracy real_accuracy guard_accuracy plan_accuracy fit_speed \
   why_cost why_accuracy
 
-.PHONY: demo test lint bench dashboards jar lock
+.PHONY: demo test lint bench docs dashboards jar lock
 
 demo: $(VENV)/installed-runtime
 	$(BIN)/civitals demo
@@ -33,6 +33,10 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	for each in $(BENCHMARKS); do $(BIN)/python tests/benchmarks/$$each.py || exit; done
+
+# Rewrites the output of the manual's examples, and the reference of the commands.
+docs: $(INSTALLED)
+	$(BIN)/pytest tests/docs --slow --update-golden
 
 dashboards: $(INSTALLED)
 	$(BIN)/python deploy/grafana/source/generate.py

@@ -25,7 +25,7 @@ LONGEST = (
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow tests")
     parser.addoption("--update-recordings", action="store_true", help="save the slow rigs' recordings in tests/data")
-    parser.addoption("--update-golden", action="store_true", help="rewrite the files in tests/golden")
+    parser.addoption("--update-golden", action="store_true", help="rewrite tests/golden, and what docs/ generates")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,5 +1,5 @@
 # Include this, and start a job's `before_script` or `script` with:  - !reference [.civitals, script]
-# It sets nothing in any job by itself. docs/workflows.md has an example.
+# It sets nothing in any job by itself. docs/how-to/gitlab.md has an example.
 spec:
   inputs:
     source:

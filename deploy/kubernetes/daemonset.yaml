@@ -1,5 +1,5 @@
 # One daemon on each node that runs CI jobs. Build deploy/Dockerfile, push it, and put its name under `image`.
-# docs/kubernetes.md has the rest.
+# docs/how-to/kubernetes.md has the rest.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -31,7 +31,7 @@ def of_the_runners() -> Iterator[Check]:
     yield from _of_failed_services()
     others = sorted({_OTHERS[stat.name] for _, stat in processes if stat.name in _OTHERS})
     for name in others:
-        yield Check("note", f"A {name} runner is running. docs/daemon.md says how it gets test names and verdicts.")
+        yield Check("note", f"A {name} runner is running. For test names and verdicts, see docs/how-to/daemon.md.")
     if not listeners and not others:
         yield Check("note", "No runner of GitHub, GitLab, Azure, Buildkite or CircleCI is running.")
 

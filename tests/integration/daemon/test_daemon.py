@@ -65,7 +65,8 @@ def test_prometheus_says_which_test_ran_out_of_memory_and_who_held_it(civitals):
         'civitals_test_retained_memory_bytes{test="memory/earlier_test_leaks.py::test_leaker"}'
     )
     assert retained == approx(140 * MIB, rel=0.05)
-    for query in re.findall(r"```promql\n(.*?)```", (REPOSITORY / "docs/metrics.md").read_text(), re.DOTALL):
+    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
+    for query in re.findall(r"```promql\n(.*?)```", manual, re.DOTALL):
         assert prometheus.query(query), query
 
 

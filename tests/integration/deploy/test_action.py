@@ -233,7 +233,7 @@ def test_actionlint_passes_the_action_and_the_documented_workflow(tmp_path):
     actionlint = CACHE / "engines/bin/actionlint"
     if not actionlint.exists():
         missing("the program actionlint")
-    example = re.search(r"```yaml\n(on:.*?)```", (REPOSITORY / "docs/workflows.md").read_text(), re.S)[1]
+    example = re.search(r"```yaml\n(on:.*?)```", (REPOSITORY / "docs/how-to/github.md").read_text(), re.S)[1]
     local = example.replace("OWNER/civitals/deploy/action@REF", "./action")  # it reads only a local one's action.yml
     (tmp_path / ".git").mkdir()
     (tmp_path / ".github/workflows").mkdir(parents=True)

@@ -22,5 +22,5 @@ def test_the_alerts_cover_running_out_of_memory_and_being_cut_short():
 
 
 def test_the_manual_has_every_kind():
-    manual = (REPOSITORY / "docs/findings.md").read_text()
+    manual = (REPOSITORY / "docs/reference/findings.md").read_text()
     assert [name for name in KINDS if f"`{name}`" not in manual] == []
