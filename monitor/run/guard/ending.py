@@ -59,7 +59,7 @@ class Ending:
     def advance(self, is_urgent: bool) -> None:
         now, state = time.monotonic(), self._means.tests.again(self.test)
         is_running = self.test.is_still(state) and is_alive(self.test.state.pid, self.test.start_tick)
-        if state and state.pid == self.test.state.pid and state.ended == self.test.state.attempt and self._began:
+        if state and (state.pid, state.raised) == self.test.key:  # not an earlier stretch of the same test
             self._become_certain()
             self._spared = set(state.spared)
             self._children = {each for each in self._children if each.pid not in self._spared}

@@ -134,6 +134,12 @@ def test_shared_work_has_limits_of_its_own(civitals):
     assert "its fixture stuck ran for longer" in report.finding["summary"]
 
 
+def test_a_slow_report_of_an_ended_test_is_no_second_ending(civitals):
+    civitals.write("conftest.py", "import time\ndef pytest_runtest_makereport(call): time.sleep(bool(call.excinfo))")
+    result = guarded(civitals, "import props\ndef test_hangs(): props.hang()", flags=["--test-timeout", "0.3s"])
+    assert re.findall(r"civitals: ended (\S+): (\w+)", result.err) == [("test_it.py::test_hangs", "it")]
+
+
 @pytest.mark.parametrize(
     "mode",
     [["-n1", "--dist=load"], ["-n1", "--dist=loadfile"], ["-n2", "--dist=loadgroup"], ["--forked"]],
