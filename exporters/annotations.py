@@ -1,12 +1,15 @@
 """Findings as GitHub's and Azure's log commands. Whatever a job wrote stays text."""
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from civitals.exporters.escaping import plain, shorten
-from civitals.exporters.terminal import finding_line
+from civitals.exporters.finding_text import finding_line, step_lines
+from civitals.exporters.labels import SECTIONS, title
+from civitals.exporters.next_steps import steps_of
 from civitals.monitor.model.blame import culprit_of
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import Finding, Report
 
 # Each keeps ten of a severity for a step, and the job's own tools need some.
 _MAX_OF_A_SEVERITY = 6
@@ -25,9 +28,9 @@ class Annotation(NamedTuple):
     place: Place | None
 
 
-def annotations_of(findings: list[Finding], locate: Callable[[str], Place | None]) -> list[Annotation]:
+def annotations_of(report: Report, findings: list[Finding], locate: Callable[[str], Place | None]) -> list[Annotation]:
     """One at each victim, and one at the test that is to blame, if that is another."""
-    found = [each for finding in findings[: 2 * _MAX_OF_A_SEVERITY] for each in _of_finding(finding, locate)]
+    found = [each for finding in findings[: 2 * _MAX_OF_A_SEVERITY] for each in _of_finding(report, finding, locate)]
     return [
         each
         for severity in ("error", "warning")
@@ -35,20 +38,24 @@ def annotations_of(findings: list[Finding], locate: Callable[[str], Place | None
     ]
 
 
-def _of_finding(finding: Finding, locate: Callable[[str], Place | None]) -> Iterator[Annotation]:
-    verdict = f"{finding.kind}/{finding.cause}"
-    words = [finding.summary, *([f"History: {finding.history.summary}."] if finding.history else []), finding.advice]
+def _of_finding(report: Report, finding: Finding, locate: Callable[[str], Place | None]) -> Iterator[Annotation]:
+    heading = f"civitals: {title(finding.kind, finding.cause)}"
+    words = [*finding.summary_lines, f"{SECTIONS['advice']}:", *step_lines(steps_of(report, finding))]
+    words += [f"{SECTIONS['history']}: {finding.history.summary}."] if finding.history else []
     culprit = culprit_of(finding)
     place = locate(finding.victim) if finding.victim and finding.cause != "progressing" else None
     at_culprit = locate(culprit) if culprit and finding.contributors[0].type == "test" else None
-    yield Annotation(finding.severity, f"civitals: {verdict}", [finding_line(finding), *words], place or at_culprit)
+    yield Annotation(finding.severity, heading, [finding_line(finding), *words], place or at_culprit)
     if place and at_culprit and at_culprit != place:
-        opening = f"This test is the largest contributor to the {finding.kind} in {finding.victim}."
-        yield Annotation(finding.severity, f"civitals: contributes to {verdict}", [opening, *words], at_culprit)
+        opening = f"civitals: {culprit} had the largest part in what happened to {finding.victim}:"
+        yield Annotation(finding.severity, heading, [opening, *words], at_culprit)
 
 
 def _message(annotation: Annotation) -> str:
-    return "\n".join(shorten(plain(line), _MAX_CHARACTERS // 4) for line in annotation.lines)
+    """Whole lines, as many as fit."""
+    lines = [shorten(plain(line), _MAX_CHARACTERS // 6) for line in annotation.lines]
+    ends = accumulate(len(line) + 1 for line in lines)
+    return "\n".join(line for line, end in zip(lines, ends, strict=True) if end <= _MAX_CHARACTERS)
 
 
 def for_github(annotation: Annotation) -> str:

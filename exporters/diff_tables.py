@@ -7,7 +7,7 @@ from civitals.monitor.model.report import Change, Diff, JobSummary
 from civitals.monitor.model.units import duration, size
 
 _MAX_ROWS = 30  # at 1,000 characters each, well within a comment's 65,536
-_HEADINGS = ("change", "before", "after", "of", "in")
+_HEADINGS = ("Change", "Before", "After", "Of", "Where")
 _MEASURES = {"memory": "memory", "gpu_memory": "GPU memory", "time": "time"}
 _NOTHING = "Nothing that could be compared changed by more than noise."
 

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from civitals.exporters.escaping import shorten
+from civitals.exporters.labels import column_titles
 from civitals.exporters.tables import columns, joined, size_or_dash, time_or_dash
 from civitals.monitor.model.history import History, Occurrence, Recurrence, Trouble
 from civitals.monitor.model.report import JobSummary
@@ -23,7 +24,9 @@ def show(history: History) -> str:
 
 def _runs(runs: list[Occurrence]) -> list[str]:
     gpu = any(each.gpu_peak_bytes for each in runs)
-    rows = [("job", "name", "at", "outcome", "time", "growth", "peak", *["GPU peak"] * gpu, "findings")]
+    rows = [
+        ("Job", "Name", "Commit", "Outcome", *column_titles("time", "growth", "peak", *["gpu_peak"] * gpu), "Findings")
+    ]
     rows += [
         (
             *(each.job.id, shorten(each.job.name, 30), _source(each.job), each.outcome),
@@ -45,11 +48,11 @@ def _part_in(trouble: Trouble, test: str) -> str:
 
 
 def _findings(findings: list[Recurrence]) -> list[str]:
-    rows = [("latest job", "name", "history", "runs", "finding")]
+    rows = [("Latest job", "Name", "History", "Runs", "Finding")]
     for each in findings[:_MAX_FINDINGS]:
         trouble = each.finding
         what = f"{trouble.kind}/{trouble.cause}" + (f" in {trouble.victim}" if trouble.victim else "")
-        what += f", from {trouble.culprit}" if trouble.culprit not in (None, trouble.victim) else ""
+        what += f", caused by {trouble.culprit}" if trouble.culprit not in (None, trouble.victim) else ""
         labels = ", ".join(each.labels).replace("_", " ") or "-"
         rows.append((each.latest.id, shorten(each.latest.name, 30), labels, f"{each.times} of {each.runs}", what))
     more = len(findings) - _MAX_FINDINGS

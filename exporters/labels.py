@@ -2,23 +2,15 @@
 
 from typing import NamedTuple
 
+from civitals.monitor.model.report import Finding
+from civitals.monitor.model.verdict_sections import SECTIONS as SECTIONS
+
 
 class Column(NamedTuple):
     title: str
     meaning: str
 
 
-# The parts of a finding:
-SECTIONS = {
-    "advice": "What to do",
-    "shares": "Who held what",
-    "contributors": "Caused by",
-    "slowest": "Slowest tests",  # the contributors, where nothing was stuck
-    "suspects": "One of these",
-    "evidence": "Evidence",
-    "stack": "Stack",
-    "history": "History",
-}
 # A test's part in a finding:
 ROLES = {"victim": "Test hit", "contributor": "Caused by"}
 BADGES = {"victim": "hit", "contributor": "cause"}
@@ -43,7 +35,7 @@ _SHARES = {
     "parallelism": "Running at the same time",
     "neighbour": "Outside this job",
     "service": "The service",
-    "cache": "Freed, but still cached",
+    "cache": "Cached, but not in use",
     "fragmentation": "Free, but in pieces",
     "cap": "Withheld by a cap",
     "unexplained": "Owner unknown",
@@ -52,9 +44,20 @@ _SHARES = {
     "before": "Before that",
 }
 _HOLDERS = {"harness": "test runner"}
+_SOURCES = {
+    "marks": "the tests' starts and ends",
+    "host": "the machine's counters",
+    "kernel_log": "the kernel log",
+    "journal": "the journal",
+    "nvidia": "NVIDIA GPUs",
+    "amd": "AMD GPUs",
+    "exits": "exit codes",
+    "discovery": "new jobs",
+    "spool": "the tests of steps without `run`",
+}
 
 _WHO_HAD_IT = {
-    "test": "it needs too much by itself",
+    "test": "it needed too much",
     "leak": "earlier tests never freed theirs",
     "fixture": "a fixture holds too much",
     "background": "an earlier test left something running",
@@ -62,7 +65,7 @@ _WHO_HAD_IT = {
     "parallelism": "too much ran at once",
     "neighbour": "something outside this job took it",
     "service": "a service reached its own limit",
-    "cache": "freed memory was still cached",
+    "cache": "an allocator kept unused memory for itself",
     "fragmentation": "the free memory was in pieces",
     "cap": "a per-process cap was reached",
 }
@@ -70,7 +73,7 @@ _WHAT_IT_DID = {
     "blocked": "stuck waiting",
     "busy": "stuck in a loop, or very slow",
     "starved": "short of CPU or memory",
-    "progressing": "the tests needed more time",
+    "progressing": "the tests were still making progress",
 }
 _RESOURCES = {
     "memory": "memory",
@@ -125,8 +128,31 @@ def title(kind: str, cause: str) -> str:
     return f"{name}: {'cause unknown' if cause == 'unknown' else _words(cause)}"
 
 
-def share_label(share: str) -> str:
+def column_titles(*names: str) -> list[str]:
+    return [COLUMNS[each].title for each in names]
+
+
+def stall_label(cause: str) -> str:
+    return _WHAT_IT_DID.get(cause, "cause unknown")
+
+
+def share_label(share: str, finding: Finding | None = None) -> str:
+    """Without figures for each test, the part that is called "test" is a whole process's."""
+    if share == "test" and finding:
+        owners = [each.type for each in finding.contributors[:1] if finding.leading_share == "test"]
+        if not finding.victim or owners not in ([], ["test"]):
+            return "The process that was hit"
     return _SHARES.get(share) or _words(share).capitalize()
+
+
+def contributors_label(finding: Finding) -> str:
+    if finding.cause == "progressing" or (finding.kind, finding.cause) == ("near_limit", "time"):
+        return SECTIONS["slowest"]
+    return SECTIONS["involved" if finding.cause in ("unknown", "starved") else "contributors"]
+
+
+def source_label(source: str) -> str:
+    return _SOURCES.get(source) or _words(source)
 
 
 def holder_label(holder_type: str) -> str:

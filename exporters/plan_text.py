@@ -16,7 +16,7 @@ def show(plan: Plan, durations_file: str | None) -> str:
         ("time", duration(plan.duration_seconds)),
     ]
     lines = [_workers(plan), *(f"  {name:<17}{value}" for name, value in rows if value)]
-    lines.append(f"  {'going by':<17}{count(plan.tests, 'test')} in {runs}")
+    lines.append(f"  {'based on':<17}{count(plan.tests, 'test')} in {runs}")
     if plan.heavy_tests:
         heavy = [
             (

@@ -2,23 +2,21 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from civitals.exporters.escaping import plain, shorten
+from civitals.exporters.finding_text import finding_lines
+from civitals.exporters.holdings import amount_in as amount_in
+from civitals.exporters.labels import column_titles, source_label, stall_label
+from civitals.exporters.next_steps import why_step
 from civitals.exporters.tables import columns, joined, size_or_dash, time_or_dash
 from civitals.monitor.model.kinds import kind_of
-from civitals.monitor.model.report import AttemptResult, Finding, GpuSummary, JobSummary, ProcessUse, Report, Stall
+from civitals.monitor.model.report import AttemptResult, GpuSummary, JobSummary, ProcessUse, Report, Stall
 from civitals.monitor.model.units import MIB, count, duration, size
-from civitals.monitor.model.why import measure_of
 
 _MAX_FINDINGS_SHOWN = 5
-_MAX_CONTRIBUTORS_SHOWN = 5
-_MAX_SUSPECTS_SHOWN = 16
 _WORTH_LISTING = 10 * MIB
-_COMMANDS = {"pytest": "pytest", "unittest": "python -m unittest"}  # arguments are never stored
-_AMOUNTS: dict[str, Callable[[float], str]] = {"bytes": size, "count": "{:,.0f}".format}
 
 
 def tally(report: Report) -> Counter[str]:
@@ -52,7 +50,7 @@ def verdict(report: Report) -> str:
     lines = _opening(report, _MAX_FINDINGS_SHOWN)
     most = 5 if report.findings else 3
     lines += _waits(report)
-    lines += _test_table("heaviest tests", _heaviest(_with_shared_work(report), most, _WORTH_LISTING))
+    lines += _test_table("Heaviest tests", _heaviest(_with_shared_work(report), most, _WORTH_LISTING))
     if not any(test.peak_memory_bytes for test in report.tests):
         heavy = [each for each in report.processes if each.peak_memory_bytes >= _WORTH_LISTING]
         lines += _process_table(heavy[:most] if heavy[1:] else [])
@@ -60,7 +58,7 @@ def verdict(report: Report) -> str:
     is_recorded = report.sources.keys().isdisjoint(("log", "recording"))  # or there is no job to ask about
     if is_recorded and (report.findings or report.job.status not in ("passed", "finished")):
         lines.append(f"  more: civitals report {report.job.id}")
-    return joined(lines + _next_line(report))
+    return joined(lines)
 
 
 def explanation(report: Report) -> str:
@@ -72,35 +70,31 @@ def full_report(report: Report) -> str:
     job = report.job
     lines = _opening(report, len(report.findings))
     lines += _waits(report)
-    lines += _test_table("heaviest tests", _heaviest(_with_shared_work(report), 10))
+    lines += _test_table("Heaviest tests", _heaviest(_with_shared_work(report), 10))
     lines += ["", *_process_table(report.processes)] if report.processes[1:] else []
     lines += [
         "",
-        *_test_table("slowest tests", heapq.nlargest(10, report.tests, key=lambda test: test.duration_seconds or 0)),
+        *_test_table("Slowest tests", heapq.nlargest(10, report.tests, key=lambda test: test.duration_seconds or 0)),
     ]
     lines += ["", f"  job {job.id}, started {job.started_at} on {job.runner}"]
     lines += [f"  run: {job.run_url}"] if job.run_url else []
     lines += [f"  step {step.name}: exit code {step.exit_code}" for step in job.steps if len(job.steps) > 1]
     lines += [f"  {_gpu_at_start(gpu)}" for gpu in report.gpus]
-    lines += [f"  source {source}: {state}" for source, state in report.sources.items()]
+    lines += _sources(report)
     lines += [f"  note: {note}" for note in report.notes]
-    return joined(lines + _next_line(report))
+    return joined(lines)
 
 
 def next_step(report: Report) -> tuple[str, str] | None:
-    """What to do, and the command. A job's id means nothing on another machine than its own."""
-    command = _COMMANDS.get(report.framework or "")
-    if not (command and any(map(measure_of, report.findings))):
-        return None
-    if report.job.run_url:
-        words = "to find the line, download the report that --json writes, and run"
-        return words, f"civitals why REPORT.json -- {command}"
-    return "to find the line, run", f"civitals why {report.job.id} -- {command}"
+    """What to do, and the command."""
+    step = next(filter(None, (why_step(report, each) for each in report.findings)), None)
+    return step and (f"{step.text[0].lower()}{step.text[1:]} {step.detail}".rstrip(" .:"), step.command)
 
 
-def _next_line(report: Report) -> list[str]:
-    step = next_step(report)
-    return [f"  next: {step[0]}: {step[1]}"] if step else []
+def _sources(report: Report) -> list[str]:
+    read = ", ".join(source_label(source) for source, state in report.sources.items() if state == "ok")
+    unread = (f"  not read: {source_label(name)} ({state})" for name, state in report.sources.items() if state != "ok")
+    return [*[f"  read: {read}"] * bool(read), *unread]
 
 
 def _waits(report: Report) -> list[str]:
@@ -139,13 +133,13 @@ def job_table(jobs: list[JobSummary]) -> str:
         )
         for job in jobs
     ]
-    return joined(columns([("job", "status", "exit", "time", "peak", "name"), *rows], left=2))
+    return joined(columns([("Job", "Status", "Exit", "Time", "Peak", "Name"), *rows], left=2))
 
 
 def _opening(report: Report, most_findings: int) -> list[str]:
     lines = [headline(report)]
     for finding in report.findings[:most_findings]:
-        lines += ["", *_finding(finding)]
+        lines += ["", *finding_lines(report, finding)]
     if len(report.findings) > most_findings:
         lines += ["", f"  and {count(len(report.findings) - most_findings, 'more finding')}"]
     for stall in report.stalls:
@@ -168,40 +162,7 @@ def conclusion(report: Report) -> str | None:
 def _stall(stall: Stall) -> list[str]:
     where = (f" in {stall.test}" if stall.test else "") + (f" ({stall.phase})" if stall.phase else "")
     stack = stall.stack.split("\n") if stall.stack else []
-    return [f"  STALL {stall.cause} for {duration(stall.seconds)}{where}", *(f"    {line}" for line in stack)]
-
-
-def finding_line(finding: Finding) -> str:
-    """Public, and free of figures, so that a log classifier can group on it."""
-    where = f" in {finding.victim}" if finding.victim else ""
-    where += f" ({finding.phase})" if finding.phase else ""
-    return f"civitals: {finding.severity.upper()} {finding.kind}/{finding.cause}{where}"
-
-
-def amount_in(unit: str | None) -> Callable[[float], str]:
-    return _AMOUNTS.get(unit or "", duration)
-
-
-def _finding(finding: Finding) -> list[str]:
-    amount, lines = amount_in(finding.unit), [finding_line(finding), f"    {finding.summary}"]
-    contributors = [
-        ("" if each.amount is None else amount(each.amount), f"{each.type} {each.name}")
-        for each in finding.contributors[:_MAX_CONTRIBUTORS_SHOWN]
-    ]
-    blank = all(each.amount is None for each in finding.contributors)
-    least = MIB / 2 if finding.unit == "bytes" else 1
-    shares = [f"{name} {amount(value)}" for name, value in finding.shares.items() if value >= least]
-    for label, values in (
-        ("one of", finding.suspects[:_MAX_SUSPECTS_SHOWN] + ["..."] * (len(finding.suspects) > _MAX_SUSPECTS_SHOWN)),
-        ("contributors", [line.removeprefix("  ") if blank else line for line in columns(contributors)]),
-        ("shares", [", ".join(shares)] if finding.unit in _AMOUNTS and len(shares) > 1 else []),
-        ("evidence", finding.evidence),
-        ("stack", (finding.stack or "").split("\n") if finding.stack else []),
-        ("history", [finding.history.summary] if finding.history else []),
-        ("advice", [finding.advice]),
-    ):
-        lines += [f"    {label + ':' if index == 0 else '':<14}{value}" for index, value in enumerate(values)]
-    return lines
+    return [f"  STALL for {duration(stall.seconds)}{where}: {stall_label(stall.cause)}", *(f"    {it}" for it in stack)]
 
 
 def _with_shared_work(report: Report) -> list[AttemptResult]:
@@ -232,7 +193,11 @@ def _process_table(processes: list[ProcessUse]) -> list[str]:
         )
         for each in processes
     ]
-    return [f"  {line}" for line in columns([("peak", "time", "CPU", "heaviest processes"), *rows])] if rows else []
+    return (
+        [f"  {line}" for line in columns([(*column_titles("peak", "time", "cpu"), "Heaviest processes"), *rows])]
+        if rows
+        else []
+    )
 
 
 def _heaviest(tests: list[AttemptResult], most: int, least: int = 0) -> list[AttemptResult]:
@@ -252,8 +217,10 @@ def _test_table(title: str, tests: list[AttemptResult]) -> list[str]:
         return []
     gpu = any(test.gpu_peak_bytes for test in tests)
     allocator = any(each.allocators for test in tests for each in test.gpus)
-    host = ["RAM " * gpu + each for each in ("growth", "retained", "peak")]
-    rows = [(*host, *["GPU growth", "GPU retained"] * allocator, *["GPU peak"] * gpu, "time", "CPU", title)]
+    host = [f"RAM {each.lower()}" if gpu else each for each in column_titles("growth", "retained", "peak")]
+    rows = [
+        (*host, *column_titles(*["gpu_growth", "gpu_retained"] * allocator, *["gpu_peak"] * gpu, "time", "cpu"), title)
+    ]
     for test in tests:
         bound = "" if test.peak_exact or test.peak_memory_bytes is None else ">="
         rows.append(

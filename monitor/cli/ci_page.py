@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from civitals.exporters import annotations, markdown
-from civitals.exporters.terminal import finding_line
+from civitals.exporters.finding_text import finding_line
 from civitals.monitor import settings
 from civitals.monitor.errors import UserError
 from civitals.monitor.frameworks.source_locations import Checkout
@@ -28,7 +28,7 @@ def show_on_page(report: Report, write: Callable[[str], None]) -> None:
         return
     if not settings.is_set("CIVITALS_NO_ANNOTATIONS"):
         as_command = annotations.for_github if on_github else annotations.for_azure
-        write("".join(map(as_command, _annotations(news, env))))
+        write("".join(map(as_command, _annotations(report, news, env))))
     if settings.is_set("CIVITALS_NO_SUMMARY"):
         return
     try:
@@ -54,7 +54,7 @@ def _is_news(report: Report, finding: Finding, scratch: str | None) -> bool:
     return True
 
 
-def _annotations(findings: list[Finding], env: Mapping[str, str]) -> list[annotations.Annotation]:
+def _annotations(report: Report, findings: list[Finding], env: Mapping[str, str]) -> list[annotations.Annotation]:
     top = env.get("GITHUB_WORKSPACE") or env.get("BUILD_SOURCESDIRECTORY")
     checkout = Checkout(Path(top), Path()) if top else None
 
@@ -64,7 +64,7 @@ def _annotations(findings: list[Finding], env: Mapping[str, str]) -> list[annota
             return annotations.Place(*found) if checkout and (found := checkout.place_of(test)) else None
         return None
 
-    return annotations.annotations_of(findings, locate)
+    return annotations.annotations_of(report, findings, locate)
 
 
 def _append(path: str, summary: bytes) -> None:

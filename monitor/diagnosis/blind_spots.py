@@ -48,15 +48,15 @@ def about_names(facts: Facts, tests: list[AttemptResult], has_errors: bool) -> l
     if any(each.problem is None for each in job.containers.claims.values()):
         remedy = _IN_A_CONTAINER
     if step.started.probe and not has_a_probe and any(each.framework is UNPROBED for each in facts.workers):
-        return [f"The probe did not reach these tests, so they have no figures. {remedy}"]
+        return [f"civitals could not load into these tests' process, so they have no figures. {remedy}"]
     if tests or job.is_incomplete or has_a_probe:
         return []
     if step.is_found:
         return [_NO_NAMES + (remedy if remedy is _IN_A_CONTAINER else _ON_THE_RUNNER)] * (job.saw_python and has_errors)
     if step.started.probe and step.ended and any(each.looks_like_python for each in members):
-        return [f"{_NO_NAMES}pytest and unittest need the probe. {remedy}"]
+        return [f"{_NO_NAMES}For pytest and unittest, civitals has to load into Python. {remedy}"]
     if step.started.probe and step.ended and remedy is _FOR_NODE and has_errors:
-        return [f"{_NO_NAMES}jest, vitest, mocha and node --test need the probe. {remedy}"]
+        return [f"{_NO_NAMES}For JavaScript tests, civitals has to load into Node. {remedy}"]
     ran_go = any(each.name == "go" for each in job.processes.values())
     others = "go test prints them with -v or -json." if ran_go else "A script can name its own with `civitals mark`."
     return [_NO_NAMES + others] * bool(step.started.probe and step.ended and has_errors)
@@ -95,11 +95,11 @@ def of_a_failure(facts: Facts, tests: list[AttemptResult], warnings: list[Findin
         assert it.limit
         found.append(f"{it} reached {size(it.limited)} of its {limit_in_words(*it.limit)}, so it may have run out.")
     if any(each.told_failures for each in workers) and not any(each.outcome == "failed" for each in tests):
-        found.append("The tests' own summary counts failures, but neither the probe nor the output says which, or why.")
+        found.append("The tests' own summary counts failures, but civitals could not see which tests failed, or why.")
     elif not saw_it_fail and any(each.attempts and each.exit and each.exit.status is None for each in probed):
-        found.append("The probe did not hear how its session ended, so it may have missed failures.")
+        found.append("civitals did not see how the tests' session ended, so it may have missed failures.")
     if any((each.kind, each.cause) == ("near_limit", "memory") for each in warnings):
-        found.append("Memory came so close to its limit that the failure may be a refusal under another name.")
+        found.append("Memory came so close to its limit that it may have run out, with an error that doesn't say so.")
     tests_with_helpers = (
         attempt.name
         for worker in probed

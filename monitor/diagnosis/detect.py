@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from civitals.monitor import faults
+from civitals.monitor.diagnosis.advice.reruns import add_reruns
 from civitals.monitor.diagnosis.cascades import merge_cascades
 from civitals.monitor.diagnosis.detectors import (
     alloc_failure,
@@ -73,4 +74,5 @@ def detect(facts: Facts) -> tuple[list[Finding], list[str]]:
     found = merge_cascades(sorted(found, key=lambda each: (each.rank, each.at_seconds or 0)))
     found = shortlist(found)
     output_messages.name_suspects(found, facts.workers)
+    add_reruns(found, facts.workers)
     return found, failures

@@ -1,5 +1,6 @@
 """Adds to a report what a comparison with earlier runs has shown."""
 
+import shlex
 from collections.abc import Callable
 
 from msgspec import UNSET
@@ -10,18 +11,18 @@ from civitals.monitor.diagnosis.project_rules import settings_of
 from civitals.monitor.history.run_summary import trouble_of
 from civitals.monitor.model.history import Regression
 from civitals.monitor.model.records import Compared
-from civitals.monitor.model.report import Contributor, Finding, HolderType, Report, shortlist
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding, HolderType, Report, shortlist
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 
 _SHOWN_OF_A_MEASURE = 3
 _WORDS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "memory": ("It took {} of memory", size),
-    "gpu_memory": ("It took {} of GPU memory", size),
-    "time": ("It lasted {}", duration),
+    "memory": ("This test took {} of memory", size),
+    "gpu_memory": ("This test took {} of GPU memory", size),
+    "time": ("This test lasted {}", duration),
 }
-_OLD_TEST = "See what changed in it, or in the code that it runs. `civitals history TEST` shows since when."
+_OLD_TEST = "See what changed in it, or in the code that it runs."
 _NEW_TEST = "It is new, and among the suite's heaviest. Give it a smaller input, unless it has to take that much."
 _OF_OTHERS = {
     "fixture": ("Fixture {name} took {now} of memory, {then}.", "See what changed in it. Each worker pays for it."),
@@ -73,6 +74,7 @@ def _finding(regression: Regression, at_seconds: float | None) -> Finding:
     summary, advice = f"{took.format(now)}, {then}.", _NEW_TEST if regression.is_new else _OLD_TEST
     if regression.type != "test":
         summary, advice = (each.format(name=name, now=now, then=then) for each in _OF_OTHERS[regression.type])
+    since_when = AdviceStep("To see in which run it rose:", command=f"civitals history {shlex.quote(name)}")
     return Finding(
         kind="regression",
         cause=regression.measure,
@@ -82,6 +84,9 @@ def _finding(regression: Regression, at_seconds: float | None) -> Finding:
         unit="seconds" if is_time else "bytes",
         contributors=[Contributor(holder, name, round(excess, 3) if is_time else int(excess))],
         summary=summary,
-        advice=advice,
+        advice_steps=[
+            AdviceStep(advice),
+            *[since_when] * (regression.type == "test" and regression.runs > 1 and not regression.is_new),
+        ],
         at_seconds=at_seconds,
     )

@@ -71,15 +71,15 @@ def _finding(log: ParsedLog, episode: Episode) -> Finding:
         for each in sorted(lines, key=lambda each: each.number)
     ]
     if finding.suspects[1:]:
-        finding.summary += f" {count(len(finding.suspects), 'test')} were running, and can't be told apart."
+        finding.add_to_summary(f"{count(len(finding.suspects), 'test')} were running, and can't be told apart.")
     if message.is_polite:
-        finding.summary += " The log doesn't say who sent it."
+        finding.add_to_summary("The log doesn't say who sent it.")
     elif message.kind in _UNPROVEN:
-        finding.summary += f" {_UNPROVEN[message.kind]}"
+        finding.add_to_summary(_UNPROVEN[message.kind])
     if message.kind == "oom_kill" and named.tests and not heard.tests:
-        finding.summary += " The log doesn't prove that this was the test's process, only that one was killed too."
+        finding.add_to_summary("The log doesn't prove that this was the test's process, only that one was killed too.")
     if message.kind == "oom_kill" and all(each.heard.message.kind == "oom_kill" for each in episode):
-        finding.summary += " If that line is from the machine's log, it may be of another job."
+        finding.add_to_summary("If that line is from the machine's log, it may be of another job.")
     if message.kind in ("timeout", "interrupted") and message.is_of_the_job:
         since = named.began if named.tests else episode[0].last_result
         if since and log.ci.step_of(since) < log.ci.step_of(heard.line):
@@ -106,21 +106,21 @@ def _describe_time(finding: Finding, log: ParsedLog, lasted: float | None) -> No
     is_named = finding.victim or finding.suspects
     if lasted is None or finding.at_seconds is None:
         if finding.victim:
-            finding.summary += " The log doesn't say how long the test had been running, so it may be innocent."
+            finding.add_to_summary("The log doesn't say how long the test had been running, so it may be innocent.")
     elif lasted < stall_threshold(finding.at_seconds, slowest[0][0] if slowest else 0.0):
         finding.cause, finding.unit = "progressing", "seconds"
-        finding.summary += (
-            f" Nothing was stuck: the running test had lasted only {duration(lasted)}, and is not to blame."
+        finding.add_to_summary(
+            f"Nothing was stuck: the running test had lasted only {duration(lasted)}, and is not to blame."
             if is_named
-            else f" Nothing was stuck: a test had ended {duration(lasted)} before."
+            else f"Nothing was stuck: a test had ended {duration(lasted)} before."
         )
         finding.contributors = [Contributor("test", test, seconds) for seconds, test in slowest]
-        finding.advice = "If a time limit did this, raise it, split the suite, or speed up its slowest tests."
+        finding.advise("If a time limit did this, raise it.", "Or split the suite, or speed up its slowest tests.")
     else:
-        finding.summary += (
-            f" The running test had lasted {duration(lasted)}; a log doesn't say whether blocked or busy."
+        finding.add_to_summary(
+            f"The running test had lasted {duration(lasted)}. A log doesn't say whether it was waiting or computing."
             if is_named
-            else f" No test had ended for {duration(lasted)}. A CI may drop the half line that names the next one."
+            else f"No test had ended for {duration(lasted)}. A CI may drop the half line that names the next one."
         )
 
 

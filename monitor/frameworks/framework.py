@@ -33,6 +33,7 @@ class Framework(NamedTuple):
     less_garbage: str = ""  # how to make its collector keep within {} MiB
     interrupt_words: tuple[str, ...] = ()  # its program's names, if it writes its results on SIGINT and not on SIGTERM
     heavy_tests: str = ""  # how to keep them from running together
+    can_be_fitted: bool = False  # by `plan` and --fit
     retained_memory_is_reliable: bool = True  # not so where it may be garbage that awaits collection
     collects_files: bool = False  # it marks the import of each file before the tests
     keeps_failed_variables: bool = False
@@ -44,7 +45,7 @@ class Framework(NamedTuple):
     drivers: tuple[str, ...] = ()  # the names of its own process, if its tests may be other frameworks' sessions
     # What a guard ends, without a probe to raise an error: a process that is one test, or the whole run.
     guard_ends: Literal["", "test", "run"] = ""
-    command: str = ""  # that runs the tests whose names follow
+    command: str = ""  # that runs its tests, before any arguments
     groups_of: Callable[[str], list[str]] = lambda test: []  # the other names that select that test, the widest first
     run_all_but: Callable[[list[str]], str] = lambda began: ""  # its flag for the tests that come after those
     only: Callable[[list[str]], list[str]] = lambda tests: []  # its arguments for running just those
@@ -60,6 +61,11 @@ class Framework(NamedTuple):
 
     def flag_to_skip(self, test: str | None) -> str:
         return self.without.format(shlex.quote(test)) if test and not test.endswith(CUT) else ""
+
+    def command_for(self, test: str) -> str | None:
+        """It runs that test, or its file or class where nothing narrower can be chosen."""
+        arguments = self.only([test]) if self.command and not test.endswith(CUT) else []
+        return f"{self.command} {shlex.join(arguments)}" if arguments and all(arguments) else None
 
 
 MARK = Framework("mark", harness="the script", is_script=True)  # `civitals mark`

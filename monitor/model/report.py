@@ -31,7 +31,17 @@ class Precedent(Struct, frozen=True):
     summary: str
 
 
+class AdviceStep(Struct, frozen=True):
+    text: str
+    detail: str = ""
+    command: str = ""  # to be copied whole
+    # "today" gets the job passing and mends nothing. "alone" asks for the victim to be run by itself.
+    purpose: Literal["today", "alone", "fix"] = "fix"
+
+
 class Finding(Struct, kw_only=True):
+    """Its words are set through its methods, which keep each paragraph the same as its lines."""
+
     kind: str
     cause: str
     severity: Severity
@@ -40,8 +50,8 @@ class Finding(Struct, kw_only=True):
     unit: Unit | None = None
     shares: dict[str, int | float] = {}
     contributors: list[Contributor] = []
-    summary: str
-    advice: str
+    summary: str = ""
+    advice: str = ""
     evidence: list[str] = []
     stack: str | None = None
     at_seconds: float | None  # since the job started; a log may not say
@@ -50,6 +60,30 @@ class Finding(Struct, kw_only=True):
     figures: dict[str, int] = {}  # the bytes that a printed message gives
     limit: int | float | UnsetType = UNSET  # that its shares or its test came up against
     history: Precedent | None = None  # `None` if no earlier run says anything of it
+    summary_lines: list[str] = []
+    advice_steps: list[AdviceStep] = []
+    leading_share: str | None = None  # the one that the contributors make up
+    rerun: str | None = None  # the command that runs the victim without the other tests
+
+    def __post_init__(self) -> None:
+        """An earlier release's report has only the paragraphs."""
+        self.describe(*self.summary_lines or [self.summary])
+        self.advise(*self.advice_steps or [self.advice])
+
+    def describe(self, *lines: str) -> None:
+        self.summary_lines = [each for each in lines if each]
+        self.summary = " ".join(self.summary_lines)
+
+    def add_to_summary(self, *lines: str) -> None:
+        self.describe(*self.summary_lines, *lines)
+
+    def advise(self, *steps: AdviceStep | str) -> None:
+        given = (AdviceStep(each) if isinstance(each, str) else each for each in steps)
+        self.advice_steps = sorted((each for each in given if each.text), key=lambda each: each.purpose != "today")
+        self.advice = " ".join(part for it in self.advice_steps for part in (it.text, it.detail, it.command) if part)
+
+    def add_advice(self, *steps: AdviceStep | str) -> None:
+        self.advise(*self.advice_steps, *steps)
 
     @property
     def rank(self) -> tuple[bool, int]:

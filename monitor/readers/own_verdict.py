@@ -3,6 +3,7 @@
 from typing import NamedTuple, cast
 
 from civitals.monitor.model.report import Finding, Phase, Severity
+from civitals.monitor.readers.finding_body import FindingBody
 from civitals.monitor.readers.lazy_pattern import LazyPattern
 from civitals.monitor.readers.reader import Reader
 from civitals.monitor.readers.running_tests import RunningTests
@@ -18,8 +19,7 @@ _FINDING = LazyPattern(
     r"(?: \((collection|setup|call|teardown|exit)\))?$"
 )
 _ANNOTATION = LazyPattern(r"(?:##\[(?:error|warning)\]|Error: |Warning: |::|##vso\[).{0,1500}?civitals: ")
-_FIELD = LazyPattern(r" {1,4}([a-z ]{5,12}): {1,9}(.*)")
-_MAX_VERDICTS, _MAX_FINDINGS, _MAX_LINES = 100, 50, 100
+_MAX_VERDICTS, _MAX_FINDINGS, _MAX_LINES = 100, 50, 150
 
 
 class Verdict(NamedTuple):
@@ -37,8 +37,8 @@ class OwnVerdict(Reader):
         super().__init__(running_tests)
         self.verdicts: list[Verdict] = []
         self._until = -1  # the last line that was ours
-        self._finding: Finding | None = None
-        self._label, self._lines = "", 0
+        self._body: FindingBody | None = None
+        self._lines = 0
 
     def read(self, line: str) -> bool:
         running_tests = self.running_tests
@@ -55,22 +55,21 @@ class OwnVerdict(Reader):
         return True
 
     def _open(self, line: str) -> None:
-        here, self._finding, self._label, self._lines = self.running_tests.line, None, "", 0
+        here, self._body, self._lines = self.running_tests.line, None, 0
         if found := _FINDING.match(line):
             if not self.verdicts:
                 self.verdicts.append(Verdict(here, None, None, []))
-            self._finding = Finding(
+            finding = Finding(
                 kind=found[2],
                 cause=found[3],
                 severity=cast(Severity, found[1].lower()),
                 victim=found[4],
                 phase=cast(Phase | None, found[5]),
-                summary="",
-                advice="",
                 evidence=[f"line {here.number}: civitals watched this job, and this is its verdict"],
                 at_seconds=None,
             )
-            self.verdicts[-1].findings[_MAX_FINDINGS - 1 :] = [self._finding]
+            self.verdicts[-1].findings[_MAX_FINDINGS - 1 :] = [finding]
+            self._body = FindingBody(finding)
         elif headline := _HEADLINE.match(line):
             code = int(headline[2]) if headline[2] else None
             self.verdicts[_MAX_VERDICTS - 1 :] = [Verdict(here, headline[1].replace(" ", "_"), code, [])]
@@ -78,25 +77,13 @@ class OwnVerdict(Reader):
             del self.verdicts[-1:]
 
     def _add(self, line: str) -> None:
-        finding, text = self._finding, line.strip()[:2000]
         self._lines += 1
-        if finding is None or not text or self._lines > _MAX_LINES:
-            self._finding = None
-            return
-        if finding.summary and (field := _FIELD.match(line)):
-            self._label, text = field[1], field[2][:2000]
-        if not finding.summary:
-            finding.summary = text
-        elif self._label == "advice":
-            finding.advice, self._finding = text, None
-        elif self._label == "stack":
-            finding.stack = f"{finding.stack}\n{line[18:2000]}" if finding.stack else text
-        elif self._label == "one of":
-            finding.suspects += [text] * (text != "...")
-        else:  # the amounts are rounded, so they stay words
-            finding.evidence.append(text if self._label == "evidence" else f"{self._label}: {' '.join(text.split())}")
+        if self._body and not (self._lines <= _MAX_LINES and self._body.add(line)):
+            self._body = None
 
     def _is_repeated(self, line: str) -> bool:
         """A CI prints each annotation too."""
-        words = (it for each in self.verdicts[-1].findings[:5] for it in (each.summary, each.advice) if it)
+        findings = self.verdicts[-1].findings[:5]
+        steps = (it for each in findings for step in each.advice_steps for it in (step.text, step.detail, step.command))
+        words = (*(it for each in findings for it in each.summary_lines), *filter(None, steps))
         return bool(_ANNOTATION.match(line)) or any(each[:100] in line for each in words)

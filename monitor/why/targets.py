@@ -89,8 +89,6 @@ def _of_a_test(report: Report, test: str) -> Finding:
         phase=None,
         shares={share: amount},
         contributors=[Contributor("test", family(largest.id), amount)],
-        summary="",
-        advice="",
         at_seconds=None,
     )
 

@@ -80,7 +80,7 @@ def test_one_job_is_oom_killed_while_another_users_hangs(v2, runners):
     )
     assert killed.wait().exit_codes == {"started": 0, "step1": 137, "completed": 0}
     assert "`oom_kill/leak` in `memory/earlier_test_leaks.py::test_victim`" in killed.summary
-    assert "**Contributors:** `memory/earlier_test_leaks.py::test_leaker`" in killed.summary
+    assert "  - test `memory/earlier_test_leaks.py::test_leaker`: " in killed.summary
     (stall,) = published(v2, "civitals_test_stalled_seconds", location="time/deadlock.py:16")
     assert (stall.labels["runner"], stall.labels["cause"]) == ("bob", "blocked")
     assert "`interrupted/blocked` in `time/deadlock.py::test_deadlock`" in hung.cancel().wait().summary

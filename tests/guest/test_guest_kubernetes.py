@@ -47,7 +47,7 @@ def verdict_of(node, name, keep, tmp_path):
     (tmp_path / "recording").write_bytes(node.machine.read(path))
     report = Report(json.loads(json_report.encode(report_of(tmp_path / "recording"))))
     assert all(finding.labels[key] == report.finding[key] for key in ("kind", "cause", "victim"))
-    assert report.finding["summary"] in log
+    assert report.finding["summary"] and all(line in log for line in report.finding["summary_lines"])
     return report
 
 

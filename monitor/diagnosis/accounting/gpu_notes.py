@@ -5,6 +5,7 @@ from typing import Literal
 
 from civitals.monitor.diagnosis.accounting.shares import Holding
 from civitals.monitor.model.records import GpuTenant
+from civitals.monitor.model.report import AdviceStep
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.gpu_allocators import Pool
 from civitals.monitor.timeline.job import Job
@@ -41,32 +42,34 @@ def for_live(holding: Holding, pool: Pool, worker: Worker) -> Holding:
     if not holding.failed:
         return holding
     return holding._replace(
-        remedy=f"Fix {holding.name} first: it failed, and its traceback keeps its tensors until Python's collector "
-        "runs. If they stay once it passes, look for a global or a cache."
+        remedy=AdviceStep(
+            f"Fix {holding.name} first: it failed, and its traceback keeps its tensors until Python's collector runs.",
+            "If they stay once it passes, look for a global or a cache.",
+        )
     )
 
 
-def for_cache(holding: Holding, pool: Pool, victim: Span | None, in_sibling: bool = False) -> str:
+def for_cache(holding: Holding, pool: Pool, victim: Span | None, in_sibling: bool = False) -> AdviceStep:
     if pool.opened.library == "jax":
-        return (
-            "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION: "
-            "JAX takes 75% of the GPU when it is first used, and never gives memory back."
+        return AdviceStep(
+            "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION.",
+            "JAX takes 75% of the GPU when it is first used, and never gives memory back.",
         )
     when = "once this test has freed its large tensors" if holding.span is victim else "at the start of this test"
     when = f"after {holding.name}, or in every test's teardown" if in_sibling else when
-    return (
-        f"Call torch.{pool.opened.backend}.empty_cache() {when}: "
-        "PyTorch keeps freed memory for itself, where no other process or library can get at it."
+    return AdviceStep(
+        f"Call torch.{pool.opened.backend}.empty_cache() {when}.",
+        "PyTorch keeps freed memory for itself, where no other process or library can get at it.",
     )
 
 
-def for_fragmentation(holding: Holding, pool: Pool) -> str:
+def for_fragmentation(holding: Holding, pool: Pool) -> AdviceStep | str:
     if pool.opened.library == "jax":
         return "Set XLA_PYTHON_CLIENT_ALLOCATOR=platform, which is slower but keeps no pool, or free arrays sooner."
-    pinner = f"free the small tensors that {holding.name} keeps: they pin the large blocks that they were cut from"
+    pinner = f"Or free the small tensors that {holding.name} keeps: they pin the large blocks that they were cut from."
     if pool.opened.expandable or pool.opened.backend != "cuda":
-        return f"Release CUDA graphs and side streams, whose pools no other request can use, or {pinner}."
-    return f"Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or {pinner}."
+        return AdviceStep("Release CUDA graphs and side streams, whose pools no other request can use.", pinner)
+    return AdviceStep("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True in the job's environment.", pinner)
 
 
 def for_cap(setter: Span | None, pool: Pool | None, victim: Span | None) -> str:

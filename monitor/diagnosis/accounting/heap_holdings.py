@@ -6,7 +6,7 @@ from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.spans import Span, tests_in
 from civitals.monitor.timeline.worker import Worker
 
-_NOT_COLLECTED = "what was not seen to outlive a full collection may be garbage, so it counts as unexplained"
+_NOT_COLLECTED = "memory that was not seen to outlive a garbage collection may be garbage, so its owner is unknown"
 _NOISE = 0.01  # of the limit
 
 

@@ -12,6 +12,8 @@ class Resource(NamedTuple):
     noise: int  # readings are not to be trusted below this
     remedy: str  # for a leak, given {amount} and {holder}
     more: str = "raise the limit"
+    freed: str = "freed"
+    hint: str = ""  # where such a leak usually is
 
     @property
     def unit(self) -> Unit:
@@ -21,36 +23,39 @@ class Resource(NamedTuple):
         return count(round(amount), self.noun) if self.noun else size(amount)
 
 
-_DELETE = (
-    "Delete the {amount} that {holder} leaves behind. pytest keeps every tmp_path, "
-    'unless tmp_path_retention_policy = "failed" is set.'
+MEMORY = Resource(
+    "memory",
+    "",
+    MIB,
+    "Free the {amount} that {holder} leaves behind.",
+    hint="Look for a global, a cache or a class attribute, and clear it in teardown.",
 )
-_FREE = (
-    "Free the {amount} that {holder} leaves behind: "
-    "look for a global, a cache or a class attribute, and clear it in teardown. "
-    "A reference cycle stays until gc.collect()."
-)
-
-MEMORY = Resource("memory", "", MIB, _FREE)
 GPU_MEMORY = Resource(
     "GPU memory",
     "",
     MIB // 4,
-    "Free the {amount} that {holder} leaves on the GPU: look for a global, a cache, a class attribute, "
-    "or a reference cycle, which stays until gc.collect().",
+    "Free the {amount} that {holder} leaves on the GPU.",
     "run it on a GPU with more room",
+    hint=MEMORY.hint,
 )
-ADDRESS_SPACE = Resource("address space", "", MIB, _FREE)
-HEAP = Resource("heap", "", MIB, _FREE, "give it a larger heap")
+ADDRESS_SPACE = MEMORY._replace(name="address space")
+HEAP = MEMORY._replace(name="heap", more="give it a larger heap")
 DESCRIPTORS = Resource(
-    "descriptors", "descriptor", 4, "Close the {amount} that {holder} leaves open.", "raise `ulimit -n`"
+    "descriptors", "descriptor", 4, "Close the {amount} that {holder} leaves open.", "raise `ulimit -n`", "closed"
 )
-THREADS = Resource("threads", "thread", 4, "Stop and join the {amount} that {holder} leaves running.")
+THREADS = Resource("threads", "thread", 4, "Stop and join the {amount} that {holder} leaves running.", freed="stopped")
 # A pids limit counts threads, whichever process they are in.
 TASKS = THREADS._replace(name="tasks", more="raise the limit (TasksMax, --pids-limit or `ulimit -u`)")
-PROCESSES = Resource("processes", "process", 1, "Make {holder} end its children and wait for them.")
-DISK = Resource("disk space", "", MIB, _DELETE)
-INODES = Resource("inodes", "file", 64, _DELETE)
+PROCESSES = Resource("processes", "process", 1, "Make {holder} end its children and wait for them.", freed="stopped")
+DISK = Resource(
+    "disk space",
+    "",
+    MIB,
+    "Delete the {amount} that {holder} leaves behind.",
+    freed="deleted",
+    hint='pytest keeps every tmp_path, unless tmp_path_retention_policy = "failed" is set.',
+)
+INODES = DISK._replace(name="inodes", noun="file", noise=64)
 SHM = Resource(
     "shared memory",
     "",

@@ -9,17 +9,21 @@ from msgspec import UNSET
 
 from civitals.monitor.diagnosis.accounting.ledger import ARENA, Ledger
 from civitals.monitor.model.case_ids import family, one_of
-from civitals.monitor.model.report import Contributor, HolderType
+from civitals.monitor.model.report import AdviceStep, Contributor, HolderType
 from civitals.monitor.timeline.spans import Span, tests_in, tests_in_both
 from civitals.monitor.timeline.worker import Process, Worker
 
 UNEXPLAINED = "unexplained"
 ARENAS = "malloc's arenas for threads"
-_FOR_ARENAS = (
-    "Set MALLOC_ARENA_MAX=2, or start fewer threads. malloc gives each thread an arena, which reserves 64 MiB of "
-    "address space and keeps what that thread frees."
+FOR_ARENAS = AdviceStep(
+    "Set MALLOC_ARENA_MAX=2, or start fewer threads.",
+    "malloc gives each thread an arena, which reserves 64 MiB of address space and keeps what that thread frees.",
 )
-_FOR_MALLOC = "Run the victim alone. If it fails, it needs too much; if it passes, malloc's heap was fragmented."
+_FOR_MALLOC = AdviceStep(
+    "Run this test alone.",
+    "If it fails, it needs too much. If it passes, malloc's heap was in pieces.",
+    purpose="alone",
+)
 _MAX_CONTRIBUTORS = 10
 _SMALLEST_CONTRIBUTOR = 0.01  # of the share
 _ALL = 0.97
@@ -40,7 +44,7 @@ class Holding(NamedTuple):
     in_files: bool = False
     is_one_process: bool = False  # a neighbour that is known by its name
     note: str = ""  # evidence, should it be large
-    remedy: str = ""  # where the share's usual advice doesn't fit
+    remedy: AdviceStep | str = ""  # where the share's usual advice doesn't fit
 
     @property
     def failed(self) -> bool:
@@ -84,7 +88,7 @@ def ledger_holdings(ledger: Ledger, victim: Span | None) -> list[Holding]:
             ledger.kept_by_malloc - in_arenas,
             remedy=_FOR_MALLOC,
         ),
-        Holding("harness", "harness", ARENAS, ledger.reserved + in_arenas, remedy=_FOR_ARENAS),
+        Holding("harness", "harness", ARENAS, ledger.reserved + in_arenas, remedy=FOR_ARENAS),
     ]
 
 

@@ -21,7 +21,7 @@ def about_a_deadlock(stall: Waits) -> tuple[str, str]:
     ]
     more = f"; and {len(caught) - _MAX_NAMED} more" if caught[_MAX_NAMED:] else ""
     places = " and ".join(dict.fromkeys(each.place for each in caught[:_MAX_NAMED] if each.place))
-    return f" The JVM found a deadlock: {'; '.join(parts)}{more}.", _ORDER.format(at=f" ({places})" if places else "")
+    return f"The JVM found a deadlock: {'; '.join(parts)}{more}.", _ORDER.format(at=f" ({places})" if places else "")
 
 
 def about_its_holder(stall: Waits) -> tuple[str, str] | None:

@@ -1,43 +1,48 @@
 """What to do about a split of a limit, with the recording's own figures."""
 
-from civitals.monitor.diagnosis.accounting.resources import (
-    ADDRESS_SPACE,
-    GPU_MEMORY,
-    HEAP,
-    MEMORY,
-    SHM,
-)
+from civitals.monitor.diagnosis.accounting.resources import ADDRESS_SPACE, HEAP, MEMORY, SHM, Resource
 from civitals.monitor.diagnosis.accounting.shares import UNEXPLAINED, Holding
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import heaps, stopgaps
+from civitals.monitor.diagnosis.advice.steps import PERHAPS_A_LOOP, alone, led_by, smaller_inputs, today
+from civitals.monitor.diagnosis.advice.workers import fewer_workers
 from civitals.monitor.frameworks.framework import Framework
-from civitals.monitor.history.demand import Demand
 from civitals.monitor.model.case_ids import family
+from civitals.monitor.model.report import AdviceStep
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.worker import Worker
 
-ONE_ALONE = "One that still fails is too large by itself."
-_MISCOMPUTED = "it may be computed wrongly: look for an overflow or an uninitialised value."
-SPREAD = (
-    "Look in what the tests share, since no one of them stands out: an autouse fixture, a cache or a global. "
-    "Clear it after each test."
+ONE_ALONE = "A test that still fails then is too large by itself."
+SPREAD = AdviceStep(
+    "Look in what the tests share, since no one of them stands out.",
+    "It may be an autouse fixture, a cache or a global. Clear it after each test.",
 )
+_WITH_NO_OWNER = alone("If it passes, run it after the tests before it, and check what else runs on this machine.")
+_WITH_NO_TEST = AdviceStep("Check the limit, and what else runs on this machine.")
 
 
-def advice(shortage: Shortage) -> str:
+def advice(shortage: Shortage) -> list[AdviceStep]:
     """A victim that would fit alone is best helped by giving it the room, and the harness is hard to shrink."""
     split = shortage.split
     share, other = split.leading, split.runner_up
     fits_alone = split.shares[share] + split.fixed_harness < (split.limit or 0)
-    both = other not in (None, UNEXPLAINED, "harness") and (
-        share in ("harness", "cap") or (share == "test" and fits_alone)
-    )
-    both &= other != "test"
-    last = _about(shortage, share)
-    cure = f"{_about(shortage, other)} Or {_lower(last)}" if other and both else last
-    today = _for_today(shortage, share) or (_for_today(shortage, other) if other and both else None)
-    words = f"To pass today, {today}. To cure it, {_lower(cure)}" if today else cure
-    return " ".join([words, *stopgaps.settings(shortage, words)])
+    is_second_best = share in ("harness", "cap") or (share == "test" and fits_alone)
+    stopgap, steps = _for_today(shortage, share), _cures(shortage, share)
+    if is_second_best and other and other not in (UNEXPLAINED, "harness", "test"):
+        stopgap = stopgap or _for_today(shortage, other)
+        steps = [*_cures(shortage, other), led_by("Or", steps[0]), *steps[1:]]
+    if stopgap:
+        steps = [today(stopgap), led_by("To fix it,", steps[0]), *steps[1:]]
+    return [
+        *steps,
+        *(each for each in stopgaps.settings(shortage) if all(each.text[1:] not in it.text for it in steps)),
+    ]
+
+
+def for_a_leak(resource: Resource, amount: str, holder: str, framework: Framework) -> AdviceStep:
+    may_be_a_cycle = resource.hint == MEMORY.hint and framework.runtime == "python"
+    hint = resource.hint + " A reference cycle stays until gc.collect()." * may_be_a_cycle
+    return AdviceStep(resource.remedy.format(amount=amount, holder=holder), hint)
 
 
 def _is_in_a_heap(shortage: Shortage) -> bool:
@@ -48,78 +53,83 @@ def _for_today(shortage: Shortage, share: str) -> str | None:
     return (_is_in_a_heap(shortage) and heaps.stopgap(shortage, share)) or stopgaps.for_share(shortage, share)
 
 
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
-
-
-def _about(shortage: Shortage, share: str) -> str:
-    split, resource = shortage.split, shortage.resource
-    holders = split.contributors(share)
-    if _is_in_a_heap(shortage) and (cure := heaps.cure(shortage, share)):
-        return cure
-    if not holders:
-        return "Run the victim alone, then with the tests before it, and check what else runs on this machine."
-    top, amount = split.largest_of(share), resource.show(holders[0].amount or 0)
-    framework = (shortage.worker or shortage.job).framework
+def _cures(shortage: Shortage, share: str) -> list[AdviceStep]:
+    split, framework = shortage.split, (shortage.worker or shortage.job).framework
+    if _is_in_a_heap(shortage) and (cures := heaps.cures(shortage, share)):
+        return cures
+    if not (holders := split.contributors(share)):
+        return [_WITH_NO_OWNER if shortage.activity.victim else _WITH_NO_TEST]
+    top, amount = split.largest_of(share), shortage.resource.show(holders[0].amount or 0)
     match share:
         case "leak" if top.process and top.process.starter:
-            return f"Make {top.process} free what it takes for {top.name}, or have that test undo it when it ends."
+            words = f"Make {top.process} free what it takes for {top.name}, or have that test undo it when it ends."
         case "leak" if split.is_spread("leak"):
-            return SPREAD
+            return [SPREAD]
         case _ if top.remedy:
-            return top.remedy
+            return [AdviceStep(top.remedy) if isinstance(top.remedy, str) else top.remedy]
         case "test":
-            room = resource.show(
-                max(0, (shortage.capacity or split.limit or split.total) - split.total + split.shares["test"])
-            )
-            who = top.name if top.type == "process" else "this test" if shortage.worker else "it"
-            if resource in (MEMORY, ADDRESS_SPACE):
-                at = f" at {shortage.place}" if shortage.place else ""
-                how = top.process and stopgaps.for_a_build_tool(top.process.name)
-                how = how or f"use smaller inputs{at}, or take them a piece at a time"
-                if shortage.is_beyond_the_machine:
-                    return f"Check the size that is asked for{at}. It is more than the machine has, so {_MISCOMPUTED}"
-                is_gradual = shortage.requested < split.total / 20 and not (top.process or shortage.capacity)
-                loop = " If it should need little, look for a loop that doesn't end." * is_gradual
-                if not is_gradual and shortage.requested and split.shares["test"] > 1.5 * shortage.requested:
-                    held = resource.show(split.shares["test"] - shortage.requested)
-                    loop = f" It already held {held} then: free that first, or avoid the copy."
-                return f"Bring {who} well under the {room} that it had: {how}.{loop}"
-            return f"Bring {who} well under the {room} that it had, or {resource.more}."
-        case "leak" if top.in_files:
-            return SHM.remedy.format(amount=amount, holder=top.name)
-        case "leak" if top.failed and resource in (MEMORY, ADDRESS_SPACE) and framework.keeps_failed_variables:
-            return (
-                f"Fix {top.name} first: it failed, and a traceback keeps a test's variables alive. "
-                f"If its {amount} stay once it passes, look for a global or a cache."
-            )
-        case "leak" if (
-            resource is ADDRESS_SPACE and shortage.worker and _left_threads(shortage.worker, top, shortage.t)
-        ):
-            return f"Stop the threads that {top.name} leaves running: their stacks and arenas are part of its {amount}."
+            return [_about_the_victim(shortage, top)]
         case "leak":
-            rest, others = split.shares[share] - (holders[0].amount or 0), len(split.holders(share)) - 1
-            more = f" {count(others, 'other test')} left {resource.show(rest)} more, so look in what they share."
-            is_one_of_many = others and rest > split.shares[share] / 2
-            return resource.remedy.format(amount=amount, holder=top.name) + more * bool(is_one_of_many)
+            return _about_a_leak(shortage, top, amount, framework)
         case "fixture":
-            return _about_fixture(shortage, top, amount)
+            words = _about_fixture(shortage, top, amount)
         case "background":
             what = f"its child {top.process}" if top.process else "the threads that it starts"
-            return f"Make {top.name} stop {what} before it ends."
+            words = f"Make {top.name} stop {what} before it ends."
         case "harness":
-            return _about_harness(shortage, top, amount)
+            return [_about_harness(shortage, top, amount)]
         case "parallelism" if top.span:
-            return f"{framework.fewer_threads}, or keep the heavy ones apart. {ONE_ALONE}"
+            return [AdviceStep(f"{framework.fewer_threads}, or keep the heavy ones apart.", ONE_ALONE)]
         case "parallelism" if top.process:
-            return stopgaps.fewer_processes(shortage)
+            return [stopgaps.fewer_processes(shortage)]
         case "parallelism":
-            return _about_workers(shortage, framework)
-        case "neighbour" if resource is MEMORY:
-            return f"Find the other job or leftover process that holds {amount}, and give each job a limit of its own."
+            return fewer_workers(shortage, framework)
+        case "neighbour" if shortage.resource is MEMORY:
+            words = f"Find the other job or leftover process that holds {amount}, and give each job a limit of its own."
         case "neighbour":
-            return f"Clear out the {amount} that are not this job's, or {resource.more}."
-    return f"Start with {top.name}."
+            words = f"Clear out the {amount} that are not this job's, or {shortage.resource.more}."
+        case _:
+            words = f"Start with {top.name}."
+    return [AdviceStep(words)]
+
+
+def _about_the_victim(shortage: Shortage, top: Holding) -> AdviceStep:
+    split, resource, own = shortage.split, shortage.resource, shortage.split.shares["test"]
+    room = resource.show(max(0, (shortage.capacity or split.limit or split.total) - split.total + own))
+    who = top.name if top.type == "process" else "this test" if shortage.worker else "it"
+    goal = f"Bring {who} well under the {room} that it had"
+    if resource not in (MEMORY, ADDRESS_SPACE):
+        return AdviceStep(f"{goal}, or {resource.more}.")
+    at = f" at {shortage.place}" if shortage.place else ""
+    if shortage.is_beyond_the_machine:
+        why = "It is more than the machine has. Look for an overflow or an uninitialised value."
+        return AdviceStep(f"Check the size that is asked for{at}.", why)
+    how = top.process and stopgaps.for_a_build_tool(top.process.name)
+    how = how or smaller_inputs(shortage.place)
+    if shortage.requested < split.total / 20 and not (top.process or shortage.capacity):
+        how += f" {PERHAPS_A_LOOP}"
+    elif shortage.requested and own > 1.5 * shortage.requested:
+        how += f" It already held {resource.show(own - shortage.requested)} then: free that first, or avoid the copy."
+    return AdviceStep(f"{goal}.", how)
+
+
+def _about_a_leak(shortage: Shortage, top: Holding, amount: str, framework: Framework) -> list[AdviceStep]:
+    split, resource = shortage.split, shortage.resource
+    if top.in_files:
+        return [for_a_leak(SHM, amount, top.name, framework)]
+    if top.failed and resource in (MEMORY, ADDRESS_SPACE) and framework.keeps_failed_variables:
+        why = "It failed, and a traceback keeps a test's variables alive."
+        then = f"If its {amount} stay once it passes, look for a global or a cache."
+        return [AdviceStep(f"Make {top.name} pass first.", why), AdviceStep(then)]
+    if resource is ADDRESS_SPACE and shortage.worker and _left_threads(shortage.worker, top, shortage.t):
+        why = f"Their stacks, and what malloc sets aside for them, are part of its {amount}."
+        return [AdviceStep(f"Stop the threads that {top.name} leaves running.", why)]
+    first, *others = split.holders("leak")
+    steps, rest = [for_a_leak(resource, amount, top.name, framework)], split.shares["leak"] - (first.amount or 0)
+    if others and rest > split.shares["leak"] / 2:
+        more = f"{count(len(others), 'other test')} left {resource.show(rest)} more, so look in what they share."
+        steps.append(AdviceStep(more))
+    return steps
 
 
 def _left_threads(worker: Worker, holding: Holding, t: float) -> bool:
@@ -145,66 +155,25 @@ def _about_fixture(shortage: Shortage, top: Holding, amount: str) -> str:
     return f"Narrow fixture `{top.name}` ({facts}{last}), so that it is freed after the tests that use it."
 
 
-def _about_harness(shortage: Shortage, top: Holding, amount: str) -> str:
-    role, resource = top.span.role if top.span else "", shortage.resource
+def _about_harness(shortage: Shortage, top: Holding, amount: str) -> AdviceStep:
+    role = top.span.role if top.span else ""
     if role == "loading":
-        return (
-            f"Put off {top.name}, which takes {amount} before any test runs. Import it inside the tests or fixtures "
-            "that need it, or make it load its data lazily."
+        return AdviceStep(
+            f"Put off {top.name}, which takes {amount} before any test runs.",
+            "Import it inside the tests or fixtures that need it, or make it load its data lazily.",
         )
     if shortage.worker and top.span in shortage.worker.collections:
-        return (
-            f"Move the {amount} that {top.name} builds at import time into its tests or fixtures: module-level data "
-            "and parametrize's values stay for the whole session."
+        return AdviceStep(
+            f"Move the {amount} that {top.name} builds at import time into its tests or fixtures.",
+            "Module-level data and parametrize's values stay for the whole session.",
         )
     if role == "report":
-        return f"Trim the {amount} of {top.name}, or turn that report off: logs and attachments are the usual bulk."
+        usual = "Logs and attachments are the usual bulk."
+        return AdviceStep(f"Trim the {amount} of {top.name}, or turn that report off.", usual)
     if role == "output":
-        return f"pytest keeps {amount} of {top.name} until the end: print or log less, or raise --log-level."
+        why = f"pytest keeps {amount} of {top.name} until the end."
+        return AdviceStep("Print or log less, or raise --log-level.", why)
     if role == "import":
-        return f"Shrink the {amount} that {top.name} takes, or run the tests that need it in a job of their own."
-    return f"Reduce the {amount} taken outside any test by {top.name}, or {resource.more}."
-
-
-def _about_workers(shortage: Shortage, framework: Framework) -> str:
-    split, show = shortage.split, shortage.resource.show
-    siblings = {each.worker: each.amount for each in split.holdings if each.worker}
-    own = sum(each.amount for each in split.holdings if each.span)
-    rest, limit = split.total - own - sum(siblings.values()), split.limit or split.total
-    sizes = {**siblings, shortage.worker: own} if shortage.worker else siblings
-    needs = sorted((max(now, _peak(worker, shortage)) for worker, now in sizes.items()), reverse=True)
-    if (
-        shortage.resource is GPU_MEMORY
-        and len(needs) > 2
-        and not any(_went_on_to_pass(each, shortage.t) for each in sizes)
-    ):
-        return (
-            f"{count(len(needs), 'worker')} need more than the {show(limit)} there is, and none of their tests got to "
-            f"its peak. {framework.fewer_workers.format(1)}, "
-            "and size the workers by the heaviest tests of that run."
-        )
-    fit = Demand(needs, rest).most_workers(limit, at_most=len(needs) - 1)
-    need = f"need {'at least ' * (shortage.resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
-    if show(rest + sum(needs)) == show(limit):
-        need = f"need more than the {show(limit)} there is"
-    if not fit:
-        return f"{count(len(needs), 'worker')} {need}, and the largest doesn't fit alone: {shortage.resource.more}."
-    fewer = ", ".join(filter(None, (framework.fewer_workers.format(fit), framework.heavy_tests)))
-    return (
-        f"{count(len(needs), 'worker')} {need}; {fit} {'fits' if fit == 1 else 'fit'}, at the size seen so far. "
-        f"{fewer}, or {shortage.resource.more}."
-    )
-
-
-def _went_on_to_pass(worker: Worker | None, t: float) -> bool:
-    return worker is not None and getattr(worker.activity_at(t).span, "outcome", "") == "passed"
-
-
-def _peak(worker: Worker, shortage: Shortage) -> int:
-    if shortage.resource is GPU_MEMORY:
-        # A worker that ran another case of the same test shows where this one was heading.
-        test = family(worker.activity_at(shortage.t).victim or "")
-        alike = (each for each in shortage.job.workers if family(each.activity_at(shortage.t).victim or "") == test)
-        return max((shortage.job.gpus.peaks.get(each.process, 0) for each in alike if each.process), default=0)
-    attempts = worker.attempts_before(shortage.t) if shortage.resource is MEMORY else []
-    return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)
+        apart = "run the tests that need it in a job of their own"
+        return AdviceStep(f"Shrink the {amount} that {top.name} takes, or {apart}.")
+    return AdviceStep(f"Reduce the {amount} taken outside any test by {top.name}, or {shortage.resource.more}.")

@@ -3,9 +3,9 @@
 import math
 
 from civitals.monitor.diagnosis.accounting.resources import ADDRESS_SPACE, DESCRIPTORS, MEMORY, TASKS
-from civitals.monitor.diagnosis.accounting.shares import ARENAS
+from civitals.monitor.diagnosis.accounting.shares import ARENAS, FOR_ARENAS
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
-from civitals.monitor.model.report import TEST_PHASES
+from civitals.monitor.model.report import TEST_PHASES, AdviceStep
 from civitals.monitor.model.units import MIB, size
 from civitals.monitor.timeline.spans import tests_in
 
@@ -37,9 +37,9 @@ def for_runtime(runtime: str) -> str | None:
 
 def for_a_build_tool(program: str) -> str | None:
     if program in _LINKERS:
-        return "link with less debug information, without LTO, or as several shared libraries"
+        return "Link with less debug information, without LTO, or as several shared libraries."
     if program.partition("-")[0] in _COMPILERS:
-        return "split the source file that it was compiling, or compile that one with less optimisation and without -g"
+        return "Split the source file that it was compiling, or compile it with less optimisation and without -g."
     return None
 
 
@@ -61,7 +61,7 @@ def for_share(shortage: Shortage, share: str) -> str | None:
     if share in ("leak", "background") or is_unused:
         if top.process or top.in_files or worker is None or getattr(victim, "forked_pid", None):
             return None
-        return worker.framework.isolated and f"{worker.framework.isolated}, so that each test gets a new process"
+        return worker.framework.isolated and f"give each test a new process: {worker.framework.isolated}"
     return _more_room(shortage) if share == "test" and resource in (MEMORY, ADDRESS_SPACE) else None
 
 
@@ -75,9 +75,9 @@ def _more_room(shortage: Shortage) -> str:
         and shortage.worker.framework.flag_to_skip(shortage.activity.victim)
     )
     skip = (
-        f"skip it with `{flag}`"
+        f"skip this test with `{flag}`"
         if flag and shortage.activity.phase in TEST_PHASES
-        else "skip it" * bool(shortage.activity.victim)
+        else "skip this test" * bool(shortage.activity.victim)
     )
     if shortage.is_beyond_the_machine:
         return skip
@@ -86,20 +86,21 @@ def _more_room(shortage: Shortage) -> str:
     return f"raise the limit{how_much}" + f", or {skip}" * bool(skip)
 
 
-def settings(shortage: Shortage, said: str) -> list[str]:
+def settings(shortage: Shortage) -> list[AdviceStep]:
     """Those that give back a good part of the limit, whatever the cause."""
     split, framework = shortage.split, (shortage.worker or shortage.job).framework
     least = max(_WORTH_SETTING * split.total, 2 * _STEP)
-    found = [each.remedy for each in split.holdings if each.name == ARENAS and each.amount >= least]
+    found = []
     first, level = getattr(shortage.activity.span, "first", None), shortage.threads
     if first and first.threads and level - first.threads >= _MANY_THREADS and split.leading == "test":
         found.append(f"It had started {level - first.threads} threads, each with memory of its own: run fewer at once.")
     if framework.less_garbage and split.limit and shortage.resource in (MEMORY, ADDRESS_SPACE):
         found.append(f"If much of it is garbage, {framework.less_garbage.format(split.limit * 3 // 4 // MIB)}.")
-    return [each for each in found if each[1:] not in said]
+    has_arenas = any(each.name == ARENAS and each.amount >= least for each in split.holdings)
+    return [*[FOR_ARENAS] * has_arenas, *map(AdviceStep, found)]
 
 
-def fewer_processes(shortage: Shortage) -> str:
+def fewer_processes(shortage: Shortage) -> AdviceStep:
     """None of them may have reached its peak, so no more than half are said to fit."""
     split = shortage.split
     beside = {each.process for each in split.holdings if each.process and each.share in ("test", "parallelism")}
@@ -114,4 +115,5 @@ def fewer_processes(shortage: Shortage) -> str:
         else None
     )
     how = f"Run {driver.name} with {_FEWER[driver.name].format(fit)}" if driver else f"Run only {fit} of them at a time"
-    return f"{how}, or {shortage.resource.more}: {len(heavy)} ran at once, and the largest had reached {size(largest)}."
+    why = f"{len(heavy)} ran at once, and the largest had reached {size(largest)}."
+    return AdviceStep(f"{how}, or {shortage.resource.more}.", why)

@@ -8,19 +8,20 @@ from civitals.monitor.diagnosis.accounting.resources import ADDRESS_SPACE, limit
 from civitals.monitor.diagnosis.accounting.shares import Split, ledger_holdings, with_request
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import summaries
+from civitals.monitor.diagnosis.advice.steps import PERHAPS_TOO_LARGE, today
 from civitals.monitor.diagnosis.detectors.budget import examine
 from civitals.monitor.diagnosis.evidence import stacks
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.marks import AddressLimit, Reading, Refused, moment_of
-from civitals.monitor.model.report import TEST_PHASES, Contributor, Finding
+from civitals.monitor.model.report import TEST_PHASES, AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.worker import Worker
 
-_OTHER_LIMITS = (
-    "See whether the test sets a limit of its own. If it maps many files or blocks, check vm.max_map_count. "
-    "Otherwise check vm.overcommit_memory and `ulimit -l`."
+_OTHER_LIMITS = AdviceStep(
+    "See whether the test sets a limit of its own.",
+    "If it maps many files or blocks, check vm.max_map_count. Otherwise check vm.overcommit_memory and `ulimit -l`.",
 )
 _PAGE = 4096
 
@@ -57,17 +58,17 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused, cases_at_once: i
     if worker.is_outside:  # it has no reading of that moment
         return finding
     if refused.requested:
-        finding.evidence.insert(0, f"{limit.name} had {size(left)} left when {size(refused.requested)} was asked for")
+        finding.evidence.insert(0, f"{size(left)} was left when {size(refused.requested)} was asked for")
     else:
         finding.evidence.insert(
-            0, f"the error doesn't give the request's size, so it is counted as the {size(left)} that was left"
+            0, f"the error doesn't say how much was asked for, so that counts as the {size(left)} that was left"
         )
         if (
             finding.cause in ("leak", "fixture", "background")
             and finding.phase in TEST_PHASES
             and left > limit.size / 20
         ):
-            finding.advice += " If the victim fails when run alone too, its own request is also too large."
+            finding.add_advice(PERHAPS_TOO_LARGE)
     return finding
 
 
@@ -89,10 +90,8 @@ def explain_refused_thread(job: Job, worker: Worker, refused: Refused) -> Findin
     what = f"A thread could not be started at the {limit_in_words(limit.name, limit.size)}."
     finding = summaries.finding("alloc_failure", what, Shortage(job, worker, t, ADDRESS_SPACE, split))
     if finding.cause == "test":
-        finding.advice = (
-            "Start fewer threads at once, or lift the limit. Each thread takes a stack the size of `ulimit -s`, and "
-            "an arena of 64 MiB unless MALLOC_ARENA_MAX=2 is set."
-        )
+        why = "Each takes a stack the size of `ulimit -s`, and 64 MiB for malloc unless MALLOC_ARENA_MAX=2 is set."
+        finding.advise(AdviceStep("Start fewer threads at once, or lift the limit.", why))
     return finding
 
 
@@ -113,6 +112,7 @@ def _could_be_real(refused: Refused) -> bool:
 
 def _without_a_limit(job: Job, worker: Worker, refused: Refused) -> Finding:
     asked = f"A request for {size(refused.requested)}" if refused.requested else "An allocation"
+    refusal = f"{asked} was refused, though the process was under no limit when the test ended."
     span = worker.activity_at(refused.t).span
     finding = summaries.unknown(
         "alloc_failure",
@@ -126,16 +126,17 @@ def _without_a_limit(job: Job, worker: Worker, refused: Refused) -> Finding:
     host, place = job.snapshots.latest.host, stacks.place_in(refused.frames)
     fits = refused.requested < host.memory_total if refused.requested and host else refused.by_the_kernel
     if fits and not refused.raised_by_code:
-        finding.severity, finding.advice = "error", _OTHER_LIMITS
-        finding.summary = f"{asked} was refused, though the process was under no limit when the test ended."
+        finding.severity = "error"
+        finding.describe(refusal)
+        finding.advise(_OTHER_LIMITS)
     elif span and not refused.raised_by_code:
         # Without a limit, Linux refuses only a single request larger than it could ever back.
         finding.cause, finding.severity, finding.unit = span.type, "error", "bytes"
         finding.contributors = [Contributor(span.type, family(span.name), refused.requested)]
         finding.shares = {span.type: refused.requested} if refused.requested else {}
-        finding.summary = f"{asked} was refused, though the process was under no limit when the test ended."
+        finding.describe(refusal)
         at = f" at {place}" if place else ""
-        finding.advice = f"Check the size that is asked for{at}: it is probably more than the machine has."
+        finding.advise(f"Check the size that is asked for{at}: it is probably more than the machine has.")
     return finding
 
 
@@ -144,11 +145,9 @@ def _out_of_mappings(job: Job, worker: Worker, refused: Refused, limit: int) -> 
     t, place = moment_of(refused), stacks.place_in(refused.frames)
     summary = f"An allocation was refused because the process had {limit:,} memory mappings, which is vm.max_map_count."
     at = f", as at {place}" if place else ""
-    advice = (
-        f"To pass today, raise it on the runner's host: `sysctl vm.max_map_count={4 * limit}`. "
-        f"To cure it, close each mapping once it has been used{at}, or map fewer and larger pieces."
-    )
+    advice = f"To fix it, close each mapping once it has been used{at}, or map fewer and larger pieces."
     finding = summaries.unknown("alloc_failure", summary, advice, job, worker, t)
+    finding.add_advice(today("raise that limit on the runner's host", f"sysctl vm.max_map_count={4 * limit}"))
     ledger = ledger_at(worker, t, "virtual", ADDRESS_SPACE.noise)
     split = Split(ledger_holdings(ledger, worker.activity_at(t).span), None)
     shares = [each for each in ("test", "leak", "fixture") if split.shares.get(each, 0) >= limit * _PAGE / 2]

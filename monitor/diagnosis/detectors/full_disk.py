@@ -88,7 +88,7 @@ def explain_bus_error(job: Job, step: Step, worker: Worker, t: float) -> Finding
     is_its_own = peak <= level.memory + disk.free + _BESIDES or _tests_took_most(job, disk, t)
     if max(span.sampled_peak if isinstance(span, Attempt) else 0, level.memory, peak * is_its_own) < enough:
         return None
-    finding = _explain(job, worker, t, disk, resource_of(disk), "The test process died of SIGBUS. ")
+    finding = _explain(job, worker, t, disk, resource_of(disk), "The test process died of SIGBUS.")
     finding.evidence.insert(0, f"{disk.mount} had {size(disk.free)} left, and the process then grew by as much")
     return finding
 
@@ -98,8 +98,11 @@ def _explain(job: Job, worker: Worker, t: float, disk: Disk, resource: Resource,
     holdings = files.holdings(worker.activity_at(t).span)
     whole = used(disk, resource) + free(disk, resource)
     room = min(whole, sum(each.amount for each in holdings) + free(disk, resource))
-    what = f"{opening}The file system at {disk.mount} ran out of {'inodes' if resource is INODES else 'space'}."
-    what += f" When the tests began it had room for {resource.show(room)}, of {resource.show(whole)}."
+    what = [
+        opening,
+        f"The file system at {disk.mount} ran out of {'inodes' if resource is INODES else 'space'}.",
+        f"When the tests began it had room for {resource.show(room)}, of {resource.show(whole)}.",
+    ]
     if room < min(_NO_ROOM_TO_BEGIN_WITH * whole, _ROOM_ENOUGH):
         holdings.append(Holding("neighbour", "job", "files from before the tests", whole - room))
         room = whole

@@ -8,6 +8,7 @@ from civitals.monitor.diagnosis.accounting.resources import HEAP
 from civitals.monitor.diagnosis.accounting.shares import Split
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import summaries
+from civitals.monitor.diagnosis.advice.steps import today
 from civitals.monitor.diagnosis.detectors.budget import examine
 from civitals.monitor.diagnosis.evidence import stacks
 from civitals.monitor.diagnosis.evidence.facts import Facts
@@ -36,8 +37,10 @@ def explain_full_heap(job: Job, worker: Worker, mark: HeapFull) -> Finding:
     whose, t = _RUNTIMES[worker.framework.runtime], mark.t
     if mark.flag in _AREAS:
         area, holders = _AREAS[mark.flag]
-        advice = f"Give the JVM a larger -XX:{mark.flag}. To cure it, look for {holders}."
-        return summaries.unknown("alloc_failure", f"{whose} {area} was used up.", advice, job, worker, t)
+        larger = today(f"give the JVM a larger -XX:{mark.flag}")
+        finding = summaries.unknown("alloc_failure", f"{whose} {area} was used up.", larger, job, worker, t)
+        finding.add_advice(f"To fix it, look for {holders}.")
+        return finding
     if not worker.heap:
         return summaries.unknown("alloc_failure", f"{whose} heap was full.", "Give it a larger heap.", job, worker, t)
     limit = worker.heap[-1].mark.limit

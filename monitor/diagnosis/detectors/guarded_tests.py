@@ -9,6 +9,7 @@ from civitals.monitor.diagnosis.accounting.shares import Split, span_holding
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import summaries
 from civitals.monitor.diagnosis.advice.guard_words import why_it_was_ended
+from civitals.monitor.diagnosis.advice.steps import PERHAPS_A_LOOP, smaller_inputs
 from civitals.monitor.diagnosis.detectors.time.stalls import explain_stall
 from civitals.monitor.diagnosis.evidence import stacks
 from civitals.monitor.diagnosis.evidence.facts import Facts
@@ -16,7 +17,7 @@ from civitals.monitor.diagnosis.evidence.stops import Stop
 from civitals.monitor.diagnosis.evidence.stuck_workers import Pace
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.marks import Guarded
-from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import count, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import readings_of
@@ -60,15 +61,12 @@ def _out_of_memory(job: Job, worker: Worker, mark: Guarded, activity: Activity) 
         shortage = Shortage(job, worker, t, MEMORY, Split(holdings, int(mark.taken)), place=place)
         finding = summaries.finding("over_budget", _what(mark), shortage, "memory")
     else:
-        advice = (
-            f"Use smaller inputs{f' at {place}' if place else ''}, or take them a piece at a time. "
-            "If it should need little, look for a loop that doesn't end."
-        )
+        advice = AdviceStep(smaller_inputs(place), PERHAPS_A_LOOP)
         finding = summaries.unknown("over_budget", _what(mark), advice, job, worker, t)
         finding.cause, finding.unit = "memory", "bytes"
         if mark.basis == "fixed":
             finding.contributors = [Contributor(grower.type, family(grower.name), int(mark.taken))]
-            finding.advice += f" If it has to take more than {size(mark.limit)}, raise --test-memory."
+            finding.add_advice(f"If it has to take more than {size(mark.limit)}, raise --test-memory.")
     finding.limit = int(mark.limit)
     pid = worker.pid_running(activity.span)
     taken = stacks.latest_stacks(job.steps[worker.step], activity.since, [pid], t)
@@ -83,15 +81,15 @@ def _say_what_was_lost(finding: Finding, worker: Worker, mark: Guarded) -> None:
     if framework.guard_ends == "run":
         began = [each.name for each in sorted(worker.tests, key=lambda each: each.start)]
         command = framework.run_all_but(began)
-        finding.summary += " That ended its whole program, so the tests after it never ran."
-        finding.advice += f" To run the tests after it, give the program {shlex.quote(command)}"
+        finding.add_to_summary("That ended its whole program, so the tests after it never ran.")
+        finding.add_advice(AdviceStep("To run the tests after it, give the program:", command=shlex.quote(command)))
     elif mark.never_ran is None:
-        finding.summary += " It could not be interrupted, so its process was ended."
+        finding.add_to_summary("It could not be interrupted, so its process was ended.")
     else:
-        finding.summary += " It could not be interrupted, so the whole test run had to be ended."
-        finding.summary += f" {count(mark.never_ran, 'test')} never ran." * bool(mark.never_ran)
-        finding.advice += f" {framework.to_survive_a_kill}." * bool(framework.to_survive_a_kill)
+        lost = f" {count(mark.never_ran, 'test')} never ran." * bool(mark.never_ran)
+        finding.add_to_summary(f"It could not be interrupted, so the whole test run had to be ended.{lost}")
+        finding.add_advice(framework.to_survive_a_kill and f"{framework.to_survive_a_kill}.")
         if mark.rest:
             which = "the first of the tests" if mark.names > len(mark.rest) else "the tests"
             command = f"{framework.command} {shlex.join(mark.rest)}"
-            finding.advice += f" To run {which} that never ran, with your usual options: {command}"
+            finding.add_advice(AdviceStep(f"To run {which} that never ran, with your usual options:", command=command))

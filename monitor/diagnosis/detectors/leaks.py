@@ -4,18 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from civitals.monitor.diagnosis.accounting import resources
 from civitals.monitor.diagnosis.accounting.disk_holdings import DiskHoldings, disks_of, resource_of
 from civitals.monitor.diagnosis.accounting.gpu_ledgers import pool_ledger
 from civitals.monitor.diagnosis.accounting.ledger import Measure, ledger_at
 from civitals.monitor.diagnosis.accounting.shares import Split, span_holding
 from civitals.monitor.diagnosis.advice import summaries
-from civitals.monitor.diagnosis.advice.remedies import SPREAD
+from civitals.monitor.diagnosis.advice.remedies import SPREAD, for_a_leak
 from civitals.monitor.diagnosis.detectors.gpu.pressure import left_on_gpus
 from civitals.monitor.diagnosis.detectors.warning_rules import has_run_out, was_cut_short
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.model.case_ids import family
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import AdviceStep, Finding
 from civitals.monitor.model.units import MIB, count
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt, Span
@@ -33,7 +35,7 @@ class _Rule(NamedTuple):
     quota: int = 0  # for each test
     fixture_scopes: tuple[str, ...] = ()  # these answer for it too, such as a setUpClass with no tearDownClass
     where: str = "behind"
-    stayed: str = "still there at the end of the session"
+    stayed: str = "still there when the tests ended"
     if_meant: str = ""  # advice, where one test has left it
 
 
@@ -172,7 +174,7 @@ def _leaked(rule: _Rule, held: Held, attempts: list[Attempt]) -> Held:
     return found
 
 
-def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
+def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, AdviceStep | str]:
     """The summary and the advice."""
     top, total = split.holders("leak")[0], rule.resource.show(split.total)
     amount, behind, stayed = rule.resource.show(top.amount or 0), rule.where, rule.stayed
@@ -190,12 +192,13 @@ def _words(rule: _Rule, held: Held, split: Split) -> tuple[str, str]:
     summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} {behind}, {stayed}."
     if total != amount:
         summary += f" Other tests bring that to {total}."
-    return summary, rule.resource.remedy.format(amount=amount, holder=top.name) + rule.if_meant * (cases == 1)
+    cure = for_a_leak(rule.resource, amount, top.name, job.framework)
+    return summary, replace(cure, detail=cure.detail + rule.if_meant * (cases == 1))
 
 
 def _finding(job: Job, rule: _Rule, held: Held) -> Finding:
     split = Split((span_holding(span, amount, None)._replace(share="leak") for span, amount in held.items()), None)
-    summary, advice = _words(rule, held, split)
+    summary, advice = _words(rule, held, split, job)
     finding = summaries.warning("leak", rule.cause, summary, advice, job, min(span.start for span in held))
     finding.unit, finding.shares = rule.resource.unit, {"leak": split.total}
     finding.contributors = split.contributors("leak")

@@ -9,14 +9,14 @@ from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import summaries
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.stuck_workers import paces_at
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import AdviceStep, Finding
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.limits import limits_in
 
 _FULL = 0.9  # of the machine's memory
 _ADVICE = (
-    "Look at the end of the last boot's log (`journalctl -k -b -1`), and for a reclaimed instance or a power cut. "
-    "Suspect the test only if it happens there again."
+    AdviceStep("On the machine, read the end of the last boot's kernel log:", command="journalctl -k -b -1"),
+    "Look for a reclaimed instance or a power cut. Suspect the test only if it happens there again.",
 )
 
 
@@ -37,9 +37,10 @@ def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
         )
     else:
         worker = running[0].worker if running else None
-        finding = summaries.unknown("runner_lost", f"{what}.", _ADVICE, job, worker, lost.t)
+        finding = summaries.unknown("runner_lost", f"{what}.", "", job, worker, lost.t)
+        finding.advise(*_ADVICE)
         if limit:
-            finding.summary += f" Memory was not short: {size(limit.used)} of {limit} was in use."
+            finding.add_to_summary(f"Memory was not short: {size(limit.used)} of {limit} was in use.")
     finding.evidence += [
         f"{each.activity.victim} had been running for {duration(each.age)} on {each.worker.name}"
         for each in running[:8]

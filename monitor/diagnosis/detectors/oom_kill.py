@@ -63,13 +63,14 @@ def _name_the_services_victims(facts: Facts, kill: Kill, finding: Finding) -> No
     if kill.limit and container_id(kill.limit.cgroup) == kill.process.container:
         finding.cause = "service"
         finding.shares = {"service" if share == "test" else share: part for share, part in finding.shares.items()}
-        finding.advice = (
+        finding.leading_share = "service" if finding.leading_share == "test" else finding.leading_share
+        finding.advise(
             f"Give {container} more than {size(kill.limit.size)} with --memory, or have the tests ask less of it."
         )
     if after:
         finding.victim, finding.phase, finding.suspects = after[0].name, "call", []
         before = ", and none before" * (after[0] is failed[0])
-        finding.summary += f" {count(len(after), 'test')} failed after that{before}."
+        finding.add_to_summary(f"{count(len(after), 'test')} failed after that{before}.")
         name_later_victims(finding, [each.name for each in after], "failed too")
 
 
@@ -93,15 +94,13 @@ def _explain(job: Job, kill: Kill) -> tuple[Finding, Activity]:
     finding = summaries.finding("oom_kill", what, shortage)
     if worker and (tests := job.tests_on_threads(kill.process, t)):
         if finding.cause != "neighbour":
-            advice = f"{worker.framework.fewer_workers.format(1)}. " * bool(tests[1:]) + _FOR_THREADS
-            what += " The tests ran on its threads, and the kernel doesn't count memory by thread."
-            finding = summaries.unknown("oom_kill", what, advice, job, None, t)
+            finding = summaries.unknown("oom_kill", what, "", job, None, t)
+            finding.add_to_summary("The tests ran on its threads, and the kernel doesn't count memory by thread.")
+            finding.advise(f"{worker.framework.fewer_workers.format(1)}." * bool(tests[1:]), _FOR_THREADS)
         name_victim_without_figures(finding, tests)
     finding.evidence[:0] = _evidence(job, kill)
     if kill.journalled and kill.journalled.pod:
-        finding.advice += (
-            " The kubelet first evicts pods that use more than they request: see resources.requests.memory."
-        )
+        finding.add_advice("Check resources.requests.memory: the kubelet first evicts pods that use more than that.")
     is_untied = worker is None and kill.process and not kill.process.worker
     if is_untied and (tests := _cut_short(job.workers, kill.event.since, kill.event.t)):
         name_victim_without_figures(finding, tests)

@@ -24,7 +24,7 @@ from civitals.monitor.model.case_ids import family, one_of
 from civitals.monitor.model.kinds import kind_of
 from civitals.monitor.model.marks import CUT, Printed, Refused
 from civitals.monitor.model.records import ProcessStack
-from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.session import Activity
@@ -128,10 +128,8 @@ def _of_a_slow_program(job: Job, step: Step, mark: Printed) -> Finding | None:
     if limit - spent >= stall_threshold(limit, longest):
         return None
     finding = finding_of("timeout", "progressing", mark.what, {}, mark.ids)
-    finding.summary += f" Nothing was stuck: tests that had finished took {duration(min(spent, limit))} of it."
-    finding.advice = (
-        "Raise -timeout, which covers a whole package. Or split the package, or speed up its slowest tests."
-    )
+    finding.add_to_summary(f"Nothing was stuck: tests that had finished took {duration(min(spent, limit))} of it.")
+    finding.advise("Raise -timeout, which covers a whole package.", "Or split it, or speed up its slowest tests.")
     finding.at_seconds, finding.phase, finding.unit = round(mark.at - job.started.t, 3), "call", "seconds"
     finding.contributors = slowest_tests(job.workers_of(step), mark.t + 1)
     finding.stack = stacks.render(_dump_in(mark, 0))
@@ -146,10 +144,11 @@ def _without_samples(job: Job, step: Step, mark: Printed) -> Finding:
     finding = (mark.kind == "alloc_failure" and without_a_worker(job, step, mark)) or _from_its_words(job, step, mark)
     setting = stopgaps.for_runtime(mark.runtime)
     if mark.kind == "alloc_failure" and mark.at_once > 1 and finding.cause == "unknown":
-        finding.cause, finding.advice = "parallelism", f"{framework_of(mark.runtime).fewer_threads}. {ONE_ALONE}"
-        finding.summary += " Several tests or subtests were at work in that process."
+        finding.cause = "parallelism"
+        finding.add_to_summary("Several tests or subtests were at work in that process.")
+        finding.advise(AdviceStep(f"{framework_of(mark.runtime).fewer_threads}.", ONE_ALONE))
     if setting and finding.cause in ("unknown", "parallelism"):
-        finding.advice += f" {setting}"
+        finding.add_advice(setting)
     return finding
 
 
@@ -157,7 +156,9 @@ def _from_its_words(job: Job, step: Step, mark: Printed) -> Finding:
     cause = mark.cause if mark.cause in kind_of(mark.kind).causes else "unknown"
     finding = finding_of(mark.kind, cause, mark.what, mark.figures, mark.ids)
     finding.at_seconds, finding.phase = round(mark.at - job.started.t, 3), "call" if mark.ids else None
-    finding.evidence.append("that is from the tests' output" if mark.ids else "that is from the end of the output")
+    finding.evidence.append(
+        f"this is known only from {'what the tests printed' if mark.ids else 'the end of the output'}"
+    )
     if mark.kind == "timeout" and (stall := waits_in(_dump_in(mark, 0), (), (), ())):
         is_busy = any(each.state == "running" for each in mark.threads)
         finding.cause = "busy" if is_busy else "blocked"
@@ -171,7 +172,8 @@ def _from_its_words(job: Job, step: Step, mark: Printed) -> Finding:
     host, requested = job.snapshots.latest.host, mark.figures.get("requested", 0)
     if mark.kind == "alloc_failure" and finding.victim and host and requested > host.memory_total:
         finding.cause, finding.contributors = "test", [Contributor("test", family(finding.victim), requested)]
-        finding.advice = "Check the size that is asked for: it is more than the machine has."
+        finding.describe(finding.summary_lines[0], "This test is the cause: that is more than the machine has.")
+        finding.advise("Check the size that is asked for. Look for an overflow or an uninitialised value.")
     return finding
 
 
@@ -199,8 +201,10 @@ def name_suspects(findings: list[Finding], workers: list[Worker]) -> None:
         if sharers[1:] or (finding.victim or "").endswith(CUT):
             finding.victim, finding.suspects = None, list(sharers or [str(finding.victim)])
         if finding.suspects[1:] and finding.cause != "parallelism":
-            finding.summary += f" {len(finding.suspects)} tests were running in that process, and can't be told apart."
+            finding.add_to_summary(
+                f"{len(finding.suspects)} tests were running in that process, and can't be told apart."
+            )
         if finding.shares.get("unexplained") and not all(
             each.framework.retained_memory_is_reliable or each.heap for each in outside
         ):
-            finding.evidence.append("what earlier tests left counts as unexplained: it may be uncollected garbage")
+            finding.evidence.append("what earlier tests left may be uncollected garbage, so its owner is unknown")

@@ -6,15 +6,19 @@ from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.project_rules import matches
 from civitals.monitor.history.run_summary import figures_of
-from civitals.monitor.model.report import AttemptResult, BudgetCheck, Contributor, Finding
+from civitals.monitor.model.report import AdviceStep, AttemptResult, BudgetCheck, Contributor, Finding
 from civitals.monitor.model.units import count, duration, size
 
 _SHOWN_OF_A_MEASURE, _NAMED = 3, 100
+_RAISE_IT = "If it has to take that much, raise its `{}` under [[tool.civitals.budget]] in pyproject.toml."
 _WORDS = {
-    "memory": ("It took {} of memory", "Use smaller inputs, or take them a piece at a time."),
-    "gpu_memory": ("It took {} of GPU memory", "Use smaller tensors or batches."),
-    "retained": ("It left {} behind", "Look for a global, a cache or a class attribute, and clear it in teardown."),
-    "time": ("It lasted {}", "Speed it up, or give it a smaller input."),
+    "memory": ("This test took {} of memory", "Use smaller inputs, or take them a piece at a time."),
+    "gpu_memory": ("This test took {} of GPU memory", "Use smaller tensors or batches."),
+    "retained": (
+        "This test left {} behind",
+        "Look for a global, a cache or a class attribute, and clear it in teardown.",
+    ),
+    "time": ("This test lasted {}", "Speed it up, or give it a smaller input."),
 }
 
 
@@ -69,7 +73,7 @@ def _finding(measure: str, taken: float, limit: float, test: AttemptResult) -> F
         unit="seconds" if is_time else "bytes",
         contributors=[Contributor("test", test.id, round(taken, 3) if is_time else int(taken))],
         summary=f"{took.format(show(taken))}, and its budget is {show(limit)}.",
-        advice=f"{advice} If it has to take that much, raise its `{measure}` in [[tool.civitals.budget]].",
+        advice_steps=[AdviceStep(advice), AdviceStep(_RAISE_IT.format(measure))],
         at_seconds=test.at_seconds,
         limit=limit,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from civitals.monitor.diagnosis.accounting.disk_holdings import disks_of
 from civitals.monitor.diagnosis.accounting.resources import limit_in_words
 from civitals.monitor.diagnosis.advice import summaries
+from civitals.monitor.diagnosis.advice.steps import AFTER_A_CRASH, CRASH_WITH_NO_TEST
 from civitals.monitor.diagnosis.detectors.alloc_failure import explain_fatal_refusal
 from civitals.monitor.diagnosis.detectors.full_disk import explain_bus_error
 from civitals.monitor.diagnosis.detectors.full_heap import explain_full_heap
@@ -15,7 +16,7 @@ from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.oom_kills import AFTERMATH_SECONDS, Kill
 from civitals.monitor.diagnosis.evidence.stuck_workers import Pace
 from civitals.monitor.model.marks import HeapFull, TimedOut
-from civitals.monitor.model.report import Finding
+from civitals.monitor.model.report import AdviceStep, Finding
 from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import signal_name, size
 from civitals.monitor.timeline.job import Job
@@ -120,16 +121,16 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
     if death.status is None or death.status >= 0:
         code = "" if death.status is None else f" with exit code {death.status}"
         finding.cause, which = "unknown", "a" if getattr(death.activity.span, "sharers", ())[1:] else "this"
-        finding.summary = f"{subject} ended{code} in the middle of {which} test, with no record of an OOM kill."
+        finding.describe(f"{subject} ended{code} in the middle of {which} test, with no record of an OOM kill.")
         call = "process.exit()" if runtime == "node" else "os._exit() or exit()"
-        finding.advice = f"Look in the test's output for a native crash, or for a call to {call}."
+        finding.advise(f"Look in the test's output for a native crash, or for a call to {call}.")
         if runtime == "jvm":
-            finding.advice = "Look for a call to System.exit(), and for a time limit of the build tool's."
-            finding.advice += " -XX:+ExitOnOutOfMemoryError gives this exit code too." * (death.status == 3)
+            finding.advise("Look for a call to System.exit(), and for a time limit of the build tool's.")
+            finding.add_advice("-XX:+ExitOnOutOfMemoryError gives this exit code too." * (death.status == 3))
         if step.is_found and death.status is None:
-            finding.summary += " Its exit status could not be seen, so a cancel can't be ruled out."
+            finding.add_to_summary("Its exit status could not be seen, so a cancel can't be ruled out.")
         if step.status == 0 and death.status != 0:
-            finding.advice += " The step passed only because it hides the tests' status: use `set -o pipefail`."
+            finding.add_advice("The step passed only because it hides the tests' status: use `set -o pipefail`.")
         finding.evidence = _memory_evidence(job, death)
         return finding
     name = signal_name(-death.status)
@@ -137,19 +138,14 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
     if death.shells_status is not None and death.shells_status > 0:
         how = f"exited with code {death.shells_status}, which is how a shell reports {name}"
     if is_crash(death.status):
-        finding.summary = f"{subject} {how}."
-        finding.advice = (
-            "The fault is in native code. Run it alone, under gdb if need be; "
-            "if it passes alone, something earlier corrupted memory."
-        )
+        finding.describe(f"{subject} {how}.")
+        finding.advise(AFTER_A_CRASH if finding.victim else CRASH_WITH_NO_TEST)
         if runtime == "jvm":
-            finding.advice = (
-                "The JVM aborts at a fault in native code, its own or a library's. "
-                "See the hs_err_pid*.log that it wrote in the tests' working folder."
-            )
+            why = "It aborts at a fault in native code, its own or a library's."
+            finding.advise(AdviceStep("Read the hs_err_pid*.log that the JVM wrote in the tests' working folder.", why))
         if (own := death.worker and death.worker.process) and own.limit and own.limited > _NEARLY_FULL * own.limit[1]:
-            finding.summary += f" It had reached {size(own.limited)} of its {limit_in_words(*own.limit)}."
-            finding.advice = "Raise that limit first: native code often crashes when an allocation is refused."
+            finding.add_to_summary(f"It had reached {size(own.limited)} of its {limit_in_words(*own.limit)}.")
+            finding.advise("Raise that limit first: native code often crashes when an allocation is refused.")
         disks = disks_of([death.worker]) if death.worker and death.status == -Signal.SIGBUS else []
         finding.evidence = [
             f"filling {disk.mount} gives SIGBUS too; it had {size(disk.free)} left before"
@@ -162,22 +158,29 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
                 f"{each} died of it" for each in alike if each.gone_at and abs(each.gone_at - death.t) < 2
             ][:3] or _ended_just_before(job, step, death)
         return finding
-    finding.kind, finding.summary = "killed", f"{subject} {how}."
-    finding.advice = "Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself."
+    finding.kind = "killed"
+    finding.describe(f"{subject} {how}.")
+    finding.advise("Find who sent the signal: a watchdog, a clean-up script, `timeout`, or the runner itself.")
     if death.status == -Signal.SIGPIPE:
-        finding.advice = "Whatever was reading its output, such as `head`, closed the pipe first."
+        finding.advise("Whatever was reading its output, such as `head`, closed the pipe first.")
     if death.status == -Signal.SIGKILL:
         if client := unseen_client(job, step, death.t):
-            finding.summary += (
-                f" {client.name} passes on its container's exit code. That container could not be seen, "
+            finding.add_to_summary(
+                f"{client.name} passes on its container's exit code. That container could not be seen, "
                 "so an OOM kill in it can't be ruled out."
             )
             engine = client.name.partition("-")[0]
-            finding.advice = f"Run it without --rm, then ask: {engine} inspect -f '{{{{.State.OOMKilled}}}}' NAME"
+            command = f"{engine} inspect -f '{{{{.State.OOMKilled}}}}' NAME"
+            finding.advise(
+                AdviceStep("Run it without --rm, and then ask whether it ran out of memory:", command=command)
+            )
         elif not _oom_is_ruled_out(job, death.t):
-            finding.summary += " Its cgroup and the kernel log can't be read here, so an OOM kill can't be ruled out."
+            finding.add_to_summary(
+                "Its cgroup and the kernel log can't be read here, so an OOM kill can't be ruled out."
+            )
+            finding.advise("Look for an OOM kill in the machine's kernel log (`dmesg`).", *finding.advice_steps)
         else:
-            finding.summary += " The kernel recorded no OOM kill of this job."
+            finding.add_to_summary("The kernel recorded no OOM kill of this job.")
     if -death.status in (Signal.SIGKILL, Signal.SIGTERM):
         finding.evidence = _memory_evidence(job, death) + _ended_just_before(job, step, death)
         if (journal := job.sources.get("journal")) and journal.problem and not journal.is_needless:
@@ -210,9 +213,8 @@ def _oom_is_ruled_out(job: Job, t: float) -> bool:
 
 def _memory_evidence(job: Job, death: Death) -> list[str]:
     if death.worker and (own := death.worker.address_limit) and isinstance(death.activity.span, Attempt):
-        return [
-            f"{own.name} was {size(own.size)}, and it had reached {size(death.activity.span.sampled_peak)} resident"
-        ]
+        reached = size(death.activity.span.sampled_peak)
+        return [f"it had reached {reached} of RAM, under a {limit_in_words(own.name, own.size)}"]
     ticks = job.snapshots.between(death.t - 2, death.t - 1e-6)[-2:]
     limits = [limit for snapshot in ticks if (limit := tightest_limit(snapshot))]
     if not limits:

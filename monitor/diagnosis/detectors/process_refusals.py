@@ -77,7 +77,9 @@ def _of_a_test(job: Job, worker: Worker, attempt: Attempt, mark: Printed) -> Fin
     is_tight = limit and widest - limit.exempt >= _CLOSE_ENOUGH * limit.size
     if process or (is_tight and not had_child(job, attempt)):  # a fork starts with all that its parent had
         finding = explain_refusal(job, worker, Refused(t, reading, requested, False, limit))
-        finding.evidence.append(f"that was in its forked child {process}" if process else "that is from its output")
+        finding.evidence.append(
+            f"that was in its forked child {process}" if process else "this is known from what it printed"
+        )
         return finding
     if died := [
         each
@@ -94,12 +96,10 @@ def _of_a_test(job: Job, worker: Worker, attempt: Attempt, mark: Printed) -> Fin
         return None  # the test's own process may have printed a mock's
     if mark.runtime == "raised" and not limit:
         return None
-    cure = "make the child need less: give it smaller inputs, or take them a piece at a time."
     which = f"{limit_in_words(limit.name, limit.size)} that the child inherits" if limit else "child's limit"
     advice = stopgaps.for_runtime(mark.runtime) or f"Raise the {which}."
-    finding = summaries.unknown(
-        "alloc_failure", f"{mark.what} in a child of this test.", f"{advice} Or {cure}", job, worker, t
-    )
+    finding = summaries.unknown("alloc_failure", f"{mark.what} in a child of this test.", advice, job, worker, t)
+    finding.add_advice("Or make the child need less: give it smaller inputs, or take them a piece at a time.")
     owner = worker.requester(t)
     finding.cause, finding.contributors = owner.type, [Contributor(owner.type, family(owner.name), requested)]
     finding.unit, finding.figures = "bytes", mark.figures
@@ -174,16 +174,18 @@ def _of_a_process(job: Job, worker: Worker | None, process: Process, mark: Print
         what = f"{process} ran out of memory at its {limit_in_words(*process.limit)}."
     finding = summaries.finding("alloc_failure", what, Shortage(job, worker, t, ADDRESS_SPACE, split, None, requested))
     finding.figures = mark.figures
-    finding.summary += f" The build failed on {mark.target}." * bool(mark.target)
+    finding.add_to_summary(f"The build failed on {mark.target}." * bool(mark.target))
     if process.threads > 1 and not (
         _has_its_own_limit(mark) or worker or mark.ids or stopgaps.for_a_build_tool(process.name)
     ):
         finding.cause = "unknown"  # one thread's demand, or their number
-        finding.advice = f"If its {process.threads} threads work in parallel, run fewer at a time. {finding.advice}"
+        finding.advise(
+            f"If its {process.threads} threads work in parallel, run fewer at a time.", *finding.advice_steps
+        )
     elif limit and not worker and not mark.at_once:
         finding.evidence.append("that limit is for each process, so running fewer of them at once won't help")
     if above := [each.name for each in process.ancestors() if not each.ours][:3] if not worker else []:
         finding.evidence.append(f"it was started by {', under '.join(above)}")
     if (setting := stopgaps.for_runtime(mark.runtime)) and requested < (limit or math.inf):
-        finding.advice = f"{setting} {finding.advice}" if limit else f"{setting} Or make it need less."
+        finding.advise(setting, *(finding.advice_steps if limit else ["Or make it need less."]))
     return finding

@@ -15,8 +15,9 @@ FRAMEWORK = Framework(
     "cargo",
     "CargoTest",
     fewer_threads="Run cargo test with `-- --test-threads 1`",
-    isolated="run the tests with cargo nextest",
+    isolated="run the tests with `cargo nextest run`",
     without="-- --exact --skip {}",
+    command="cargo test",
     only=lambda tests: ["--", "--test-threads=1", "--exact", *tests],
     definitions=_definitions,
 )

@@ -7,8 +7,9 @@ from civitals.monitor.frameworks.framework import Framework
 FRAMEWORK = Framework(
     "ctest",
     "CTest",
-    fewer_workers="Run ctest with -j {}",
+    fewer_workers="Run ctest with `-j {}`",
     heavy_tests="give the heavy tests a RESOURCE_LOCK",
+    command="ctest",
     only=lambda tests: [
         "-j1",
         "-R",

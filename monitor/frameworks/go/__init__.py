@@ -19,10 +19,11 @@ def _only(tests: list[str]) -> list[str]:
 FRAMEWORK = Framework(
     "go",
     "GoTest",
-    fewer_workers="Run go test with -p {}",
-    fewer_threads="Run go test with -parallel 1",
+    fewer_workers="Run go test with `-p {}`",
+    fewer_threads="Run go test with `-parallel 1`",
     less_garbage="set GOMEMLIMIT={}MiB",
     retained_memory_is_reliable=False,
+    command="go test ./...",
     only=_only,
     definitions=_definitions,
 )

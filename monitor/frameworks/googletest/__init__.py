@@ -21,8 +21,9 @@ def _filter_without(began: list[str]) -> str:
 FRAMEWORK = Framework(
     "googletest",
     "GoogleTest",
-    isolated="run each test by itself, with --gtest_filter or with CMake's gtest_discover_tests",
+    isolated="use --gtest_filter, or CMake's gtest_discover_tests",
     without="--gtest_filter=-{}",
+    command="./YOUR_TEST_PROGRAM",
     only=lambda tests: ["--gtest_filter=" + ":".join(tests)],
     guard_ends="run",
     run_all_but=_filter_without,

@@ -34,6 +34,7 @@ _JUNIT = Framework(
 FRAMEWORK = _JUNIT._replace(reader="JUnit", definitions=_definitions)
 SUREFIRE = _JUNIT._replace(
     name="surefire",
+    command="mvn test",
     only=lambda tests: ["-Dtest=" + ",".join(dict.fromkeys(map(_class_of, tests)))],
     fewer_workers="Give Surefire forkCount={} (with -D or in the POM)",
     larger_heap="put -Xmx{}m in Surefire's argLine",
@@ -46,6 +47,7 @@ MAVEN = SUREFIRE._replace(  # with forkCount=0
 )
 GRADLE = _JUNIT._replace(
     name="gradle",
+    command="gradle test",
     only=lambda tests: [f"--tests={each}" for each in dict.fromkeys(map(_class_of, tests))],
     fewer_workers="Set maxParallelForks = {} in Gradle's test task",
     larger_heap='set maxHeapSize = "{}m" in Gradle\'s test task',

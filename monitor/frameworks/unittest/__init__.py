@@ -15,9 +15,10 @@ FRAMEWORK = Framework(
     has_probe=True,
     runtime="python",
     harness="Python and the tests' imports",
-    isolated="run the tests with pytest --forked (pytest-forked)",
+    isolated="run `pytest --forked` (after `pip install pytest-forked`)",
     for_each_test="move what `{}` starts into setUp",
     command="python -m unittest",
+    only=lambda tests: [each.partition("[")[0] for each in tests],
     groups_of=lambda test: [test.rsplit(".", parts)[0] for parts in (2, 1)],  # a package would select nothing
     definitions=_definitions,
 )

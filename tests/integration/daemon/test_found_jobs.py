@@ -21,7 +21,7 @@ def test_a_failed_job_explains_itself_and_a_good_one_leaves_the_summary_alone(ho
     bad, good = runner.submit("true", LEAK).wait(), runner.submit("true").wait()
     assert bad.exit_codes == {"started": 0, "step1": 0, "step2": 1, "completed": 0}
     assert "ERROR alloc_failure/leak in memory/earlier_test_leaks.py::test_victim" in bad.log
-    assert "**Contributors:** `memory/earlier_test_leaks.py::test_leaker`" in bad.summaries["completed"]
+    assert "  - test `memory/earlier_test_leaks.py::test_leaker`: " in bad.summaries["completed"]
     assert (good.conclusion, good.summary) == ("success", "")
     first, second = host.reports(2)
     assert (first["job"]["status"], first["job"]["run_url"].endswith(f"/runs/{bad.run_id}")) == ("failed", True)

@@ -86,7 +86,7 @@ def test_elsewhere_there_is_markdown_and_a_line_to_search_for(civitals):
     result = civitals.run("sh", "-c", "kill -9 $$", flags=["--markdown", file], env=JOBS["gitlab"])
     assert (github_commands(result.err), azure_commands(result.err)) == ([], [])
     assert "\ncivitals: ERROR killed/signal\n" in result.err
-    assert "#### Error: `killed/signal`" in file.read_text()
+    assert "#### Error. Killed by a signal\n\n`killed/signal`" in file.read_text()
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_name_stays_text_and_within_the_limits(name):
     script.test(f"leaker{name}", keeps=200 * MIB)
     script.refuse(name, 231 * MIB)
     report = diagnose(script.end(1))
-    found = annotations.annotations_of(report.findings * 20, lambda test: annotations.Place(test[:99], 7))
+    found = annotations.annotations_of(report, report.findings * 20, lambda test: annotations.Place(test[:99], 7))
     on_github = github_commands(terminal.verdict(report) + "".join(map(annotations.for_github, found)))
     on_azure = azure_commands(terminal.verdict(report) + "".join(map(annotations.for_azure, found)))
     assert [(kind, each["line"]) for kind, each, _ in on_github] == [("error", "7")] * 6
@@ -133,7 +133,8 @@ def test_one_of_many_small_leaks_is_not_blamed(leakers, files):
     for each in range(leakers):
         script.test(f"leaker{each}", keeps=200 * MIB // leakers + MIB * (each == 0))
     script.refuse("victim", 232 * MIB)
-    found = annotations.annotations_of(diagnose(script.end(1)).findings[:1], lambda test: annotations.Place(test, 1))
+    report = diagnose(script.end(1))
+    found = annotations.annotations_of(report, report.findings[:1], lambda test: annotations.Place(test, 1))
     assert [each.place.file for each in found] == files
 
 

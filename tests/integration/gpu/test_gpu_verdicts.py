@@ -96,7 +96,7 @@ def test_workers_share_a_device(on_gpu):
     check_workers(report)
     assert ("1 other GPU stood idle" in report.finding["advice"]) == (len(report["gpus"]) == 2)
     assert on_gpu.is_cured(
-        "gpu/too_many_workers.py", *re.search(r"Run with (-n \d+)", report.finding["advice"])[1].split(), env={}
+        "gpu/too_many_workers.py", *re.search(r"Run with `(-n \d+)`", report.finding["advice"])[1].split(), env={}
     )
 
 
@@ -240,7 +240,7 @@ class TestOnlyAFakeCanShow:
             def test_synchronises(): torch.cuda.synchronize()
         """)
         assert report.verdicts == [("gpu_fault", "context", "test_synchronises")]
-        assert report.finding["advice"].endswith("skip test_it.py::test_launches.")
+        assert report.finding["advice"].startswith("To pass today, skip test_it.py::test_launches.")
 
     @pytest.mark.parametrize("flag", ["host-pids", "zero-process-memory", "no-process-memory", "mig-0"])
     def test_workers_where_the_driver_withholds_or_renumbers(self, on_fake, fake_gpu, flag):

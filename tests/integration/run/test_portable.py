@@ -41,7 +41,7 @@ def test_tests_get_sampled_peaks_and_verdicts(civitals, runner):
     assert big["peak_memory_bytes"] - small["peak_memory_bytes"] == pytest.approx(150 * MIB, abs=10 * MIB)
     assert (big["peak_exact"], big["retained_memory_bytes"]) == (False, None)
     assert "can't be ruled out" in result.err
-    assert re.search(r"heaviest tests\n.*b_big\n", result.err)
+    assert re.search(r"Heaviest tests\n.*b_big\n", result.err)
     assert civitals.json("report") == report
     assert [job["id"] for job in civitals.json("jobs")] == [report["job"]["id"]]
 

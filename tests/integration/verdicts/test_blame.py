@@ -155,7 +155,7 @@ def test_threads_that_use_up_the_address_space_are_no_pids_limit(civitals, arena
         "def test_leaker(n): threading.Thread(target=time.sleep, args=(99,), daemon=True).start()"
     )
     report = run(civitals, source, "-x", env=LIMITED | {"MALLOC_ARENA_MAX": arenas, "SCENARIO_ROOM_MIB": room})
-    assert "To cure it, stop the threads" in report.finding["advice"]
+    assert "To fix it, stop the threads" in report.finding["advice"]
     assert ([verdict[:2] for verdict in report.verdicts], report.contributors) == (
         [("alloc_failure", "leak")],
         ["test_leaker"],

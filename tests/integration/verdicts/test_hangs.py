@@ -142,7 +142,7 @@ HANGS = {
         def test_it(server):
             server.stdin.write(b"key\\n"); server.stdout.readline()
     """),
-    "pool_task": ("busy", "Mend or bound a loop", """
+    "pool_task": ("busy", "make the loop end", """
         def spin(endless):
             while endless: pass  # here
         def test_it():
@@ -204,7 +204,7 @@ def test_a_forked_test_that_takes_its_own_lock_twice_is_not_told_to_spawn(civita
 
 def test_the_flag_that_leaves_a_test_out(civitals):
     write(civitals, "@pytest.mark.parametrize('a', ['x y'])\ndef test_it(a): time.sleep(600)")
-    flag = re.search("`(--deselect .*)`", hang(civitals, *PYTEST).finding["advice"])[1]
+    flag = re.search("`(--deselect .*?)`", hang(civitals, *PYTEST).finding["advice"])[1]
     assert civitals.run(*PYTEST, *shlex.split(flag), env={"FIXED": "1"}).code == 0
 
 

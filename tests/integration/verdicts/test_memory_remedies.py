@@ -49,7 +49,7 @@ def test_a_process_for_each_test(civitals, cause, source):
     finding = limited(civitals, 580, *PYTEST).report.finding
     assert finding["cause"] == cause
     assert (
-        limited(civitals, 580, *PYTEST, re.match(r"To pass today, run pytest with (\S+)", finding["advice"])[1]).code
+        limited(civitals, 580, *PYTEST, re.match(r"To pass today, .*? run `pytest (\S+)`", finding["advice"])[1]).code
         == 0
     )
 
@@ -187,7 +187,7 @@ def test_a_leaks_amount_is_the_whole_and_a_fixture_has_its_own_row(civitals):
     result = civitals.run(*PYTEST)
     assert result.report.finding["shares"]["leak"] == approx(300 * MIB, rel=0.02)
     assert [(each["type"], each["name"]) for each in result.report["shared"]] == [("fixture", "corpus")]
-    rows = result.err.partition("heaviest tests\n")[2]
+    rows = result.err.partition("Heaviest tests\n")[2]
     assert rows.splitlines()[0].endswith("fixture corpus") and "test_empty" not in rows
 
 

@@ -51,7 +51,7 @@ def test_from_the_verdict_to_the_line_and_the_fix(why, civitals):
     civitals.write("test_it.py", LEAK)
     civitals.write("test_other.py", "open('imported', 'w')\ndef test_it(): pass")
     report = why.record(limit_mib=300)
-    assert why.verdict.endswith(f"civitals why {report['job']['id']} -- pytest\n")
+    assert f" civitals why {report['job']['id']} -- pytest\n" in why.verdict
     for name in ("ran", "imported"):
         (civitals.folder / name).unlink()
     civitals.write("conftest.py", "def pytest_collection_modifyitems(items): items.reverse()")

@@ -14,10 +14,10 @@ from rigs import stored
 @pytest.mark.parametrize(
     ("name", "fewer"),
     [
-        ("memory/too_many_workers-cgroup-v2", "Run with -n 2"),
-        ("frameworks/ctest", "Run ctest with -j 2"),
-        ("frameworks/go", "Run go test with -p 2"),
-        ("frameworks/nextest", "Run nextest with -j 2"),
+        ("memory/too_many_workers-cgroup-v2", "Run with `-n 2`"),
+        ("frameworks/ctest", "Run ctest with `-j 2`"),
+        ("frameworks/go", "Run go test with `-p 2`"),
+        ("frameworks/nextest", "Run nextest with `-j 2`"),
         ("frameworks/unittest", "Run only 2 at a time"),
         ("memory/outside_tests", "Run only 2 at a time"),
     ],

@@ -44,7 +44,7 @@ def test_a_name_stays_text(name):
 
 
 def test_a_sentence_keeps_its_full_stop_outside_the_code():
-    assert "from leaker `a.py::b`. " in rendered("a.py::b")[0]
+    assert "until `gc.collect()`.\n" in rendered("a.py::b")[0]
 
 
 def test_a_summary_stays_below_githubs_limit():

@@ -156,7 +156,10 @@ def test_workers_that_fit_alone_are_both_named(tmp_path):
     ((kind, cause, victim),) = report.verdicts
     assert (kind, cause) == ("oom_kill", "parallelism")
     assert {victim, report.contributors[0].rstrip(")")} == {"test_model[0]", "test_model[1]"}
-    assert re.match(r"2 workers need (at least \d+ MiB of|more than the) 384 MiB.*; 1 fits", report.finding["advice"])
+    assert re.match(
+        r"Run with `-n 1`. 2 workers need (at least \d+ MiB of|more than the) 384 MiB.*; 1 fits",
+        report.finding["advice"],
+    )
 
 
 def test_a_leak_keeps_its_size_though_the_last_tick_shows_an_emptied_cgroup(tmp_path):

@@ -1,6 +1,7 @@
 """Explains a fault that a process reported: a kernel's error, which poisons its GPU context."""
 
 from civitals.monitor.diagnosis.advice import summaries
+from civitals.monitor.diagnosis.advice.steps import today
 from civitals.monitor.diagnosis.cascades import name_later_victims
 from civitals.monitor.diagnosis.evidence.gpu_refusals import had_child
 from civitals.monitor.diagnosis.evidence.xids import describe_xid, may_be_of, was_shared
@@ -18,7 +19,7 @@ _FAULTS = {
     "launch_failure": "A kernel failed",
     "hardware": "The GPU reported an uncorrectable error",
 }
-_FIND_THE_KERNEL = "Find the kernel with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer."
+_FIND_THE_KERNEL = "To find the kernel, run the tests with CUDA_LAUNCH_BLOCKING=1, or under compute-sanitizer."
 
 
 def fault_errors(job: Job, worker: Worker, xids: list[Xid]) -> list[Failed]:
@@ -57,9 +58,12 @@ def poisoned_context(job: Job, worker: Worker, failures: list[Failed], xids: lis
         if len(names) == 1 and not a_childs and (xid.pid or not was_shared(job, xid, worker)):
             finding.contributors = [Contributor("test", names.pop(), None)]
     if finding.contributors and error.fault != "hardware":
-        finding.advice += f" Until it is fixed, skip {finding.contributors[0].name}."
+        culprit = finding.contributors[0].name
+        finding.add_to_summary(f"The driver reported the fault while {culprit} was running.")
+        finding.add_advice(today(f"skip {culprit}"))
     elif own and error.fault != "hardware":
-        finding.advice += " That also makes the right test fail: skip that one, and the rest will pass."
+        finding.add_to_summary("It is not known which test launched that kernel.")
+        finding.add_advice("CUDA_LAUNCH_BLOCKING=1 also makes the right test fail. Skip it, and the rest will pass.")
         for before in [each for each in worker.attempts_before(t)[-2:] if each is not attempt][-1:]:
             finding.evidence.append(f"kernels run behind Python, so it may have been launched by {before.name}")
     name_later_victims(finding, [each.attempt.name for each in failures if each.attempt])
@@ -75,5 +79,5 @@ def commands_fault(job: Job, error: GpuError, t: float) -> Finding:
 def _with_cause(finding: Finding, error: GpuError) -> Finding:
     finding.cause = "xid" if error.fault == "hardware" else "context"
     if error.fault == "hardware":
-        finding.advice = "Take this runner out of service, run the job elsewhere, and have the card checked."
+        finding.advise("Take this runner out of service, run the job elsewhere, and have the card checked.")
     return finding

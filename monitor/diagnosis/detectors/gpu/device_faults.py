@@ -59,14 +59,12 @@ def device_fault(job: Job, trouble: Trouble, workers: list[Worker], errors: list
     remedy = (
         "Reboot it" if trouble.cause == "device_lost" else f"Once no job runs there, reset {trouble.device} or reboot"
     )
-    advice = (
-        f"Take this runner out of service and run the job elsewhere. {remedy}, "
-        "and have the card checked if it happens again."
-    )
+    advice = "Take this runner out of service and run the job elsewhere."
     attempt, worker = hit[0] if hit else (None, None)
     t = min(max(trouble.t, attempt.call_at or attempt.start) + 1e-6, _last_moment(attempt)) if attempt else trouble.t
     finding = summaries.unknown("gpu_fault", summary, advice, job, worker, t)
     finding.cause = trouble.cause
+    finding.add_advice(f"{remedy}, and have the card checked if it happens again.")
     if later := len({each.name for each, _ in failed if not attempt or each.start > attempt.start}):
         finding.evidence.append(f"{count(later, 'later test')} failed too")
     if workers and not hit and not (trouble.cause == "device_lost" and failed):

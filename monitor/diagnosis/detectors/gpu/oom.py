@@ -11,6 +11,7 @@ from civitals.monitor.diagnosis.accounting.resources import GPU_MEMORY
 from civitals.monitor.diagnosis.accounting.shares import UNEXPLAINED, Holding, Split, scaled_to, span_holding
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
 from civitals.monitor.diagnosis.advice import summaries
+from civitals.monitor.diagnosis.advice.steps import alone
 from civitals.monitor.diagnosis.detectors.budget import examine
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.gpu_refusals import Refusal, had_child, is_total_of, place
@@ -58,8 +59,10 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
         return _unproven(job, refusal)
     if refusal.capacity is None or (worker and refusal.device is None):
         summary = f"A GPU refused {_request(error)}, but neither its driver nor an allocator could be read."
-        advice = "Run the victim alone, then with the tests before it, and check what else uses the GPU."
-        return summaries.unknown("gpu_oom", summary, advice, job, worker, t)
+        advice = alone("If it passes, run it after the tests before it, and check what else uses the GPU.")
+        return summaries.unknown(
+            "gpu_oom", summary, advice if worker else "Check what else uses the GPU.", job, worker, t
+        )
     holdings, cap = _holdings(job, refusal, refusal.capacity), _cap(refusal, refusal.capacity)
     held = sum(each.amount for each in holdings)
     request = _requested(job, refusal, error.requested or 0)
@@ -72,10 +75,10 @@ def explain_gpu_oom(job: Job, worker: Worker | None, error: GpuError, t: float) 
     finding = summaries.finding("gpu_oom", what, Shortage(job, worker, t, GPU_MEMORY, split))
     finding.evidence[:0] = _figures(refusal)
     if finding.cause == "parallelism" and (idle := _idle_devices(job, refusal)):
-        finding.advice += f" {count(idle, 'other GPU')} stood idle: CUDA_VISIBLE_DEVICES can give a worker its own."
+        finding.add_advice(f"{count(idle, 'other GPU')} stood idle: CUDA_VISIBLE_DEVICES can give a worker its own.")
     if cap and not leading:
         finding.evidence.append(f"a cap allowed it only {size(refusal.capacity - cap.amount)}")
-        finding.advice += f" {cap.remedy}"
+        finding.add_advice(cap.remedy)
     return finding
 
 
@@ -218,4 +221,4 @@ def _figures(refusal: Refusal) -> list[str]:
     )
     figures = ", ".join(f"{size(amount)} {name}" for name, amount in named if amount is not None)
     lines = [f"the error says: {figures}"] if figures else []
-    return lines if error.requested else [*lines, "the error doesn't give the request's size"]
+    return lines if error.requested else [*lines, "the error doesn't say how much was asked for"]

@@ -49,14 +49,14 @@ def detect_retries(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
         return
     move, pool, worker = min(flushes, key=lambda each: each[0].t)
     cached = move.before.reserved - move.before.allocated
-    summary = (
-        "An allocation succeeded only after PyTorch had emptied its cache and tried again"
-        + (f"; {size(cached)} was cached when the test began." if cached else ".")
-        + " That stalls the GPU, and another process or library in need of the room would have failed."
-    )
+    summary = "An allocation succeeded only after PyTorch had emptied its cache and tried again."
     advice = f"Call torch.{pool.opened.backend}.empty_cache() between its large allocations and those before them"
     advice += "." if pool.opened.expandable else ", or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
     finding = summaries.unknown("allocator_pressure", summary, advice, job, worker, _inside(move))
+    finding.add_to_summary(
+        f"{size(cached)} was cached when the test began." * bool(cached),
+        "A retry stalls the GPU, and another process or library in need of the room would have failed.",
+    )
     finding.cause, finding.severity, finding.unit = "retries", "warning", "count"
     split = Split(
         (span_holding(each.owner, each.retries, None)._replace(share="retries") for each, _, _ in flushes), None

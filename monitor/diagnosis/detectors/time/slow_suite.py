@@ -34,7 +34,7 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
     needed, remedy = "", ", ".join([*side_by_side, "split the suite, or speed up its slowest tests"])
     if before_tests > elapsed / 2:
         sentences.append(f"Most of the time, {duration(before_tests)}, went by before any test began.")
-        remedy = "or shorten what comes before the tests"
+        remedy = "shorten what comes before the tests"
     if running.activity.phase == "collection":
         files = [each for worker in workers for each in worker.collections if each.end and each.name.endswith(".py")]
         sentences[1:] = [
@@ -44,26 +44,25 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
         finding.contributors = [
             Contributor("harness", each.name, round((each.end or 0) - each.start, 3)) for each in slowest
         ]
-        remedy = "or move slow imports and work at import time into the tests that need them"
+        remedy = "move slow imports and work at import time into the tests that need them"
     if planned > done >= _ENOUGH_TO_ESTIMATE:
         left = (planned - done) * sum(seconds for _, seconds in finished) / done / len(paces)
         sentences.append(f"At that rate the other {planned - done:,} needed about {duration(left)} more.")
         needed = f" to about {duration(_MARGIN * (elapsed + left))}"
-    finding.advice = f"Raise the time limit{needed}, {remedy}."
-    if stop.kind == "interrupted":
-        finding.advice = f"If a time limit did this, raise it{needed}, {remedy}."
+    raise_it = "If a time limit did this, raise it" if stop.kind == "interrupted" else "Raise the time limit"
+    finding.advise(f"{raise_it}{needed}.", f"Or {remedy}.")
     if running.lengthy:
         sentences.append(
-            f"The one that was running had lasted {duration(running.age)}, like an earlier one that ended."
+            f"The test that was running had lasted {duration(running.age)}, like an earlier one that ended."
         )
-        finding.advice += " If it is usually quick, it had hung: see the stack."
+        finding.add_advice("If the test that was running is usually quick, it had hung: see the stack.")
     elif finding.victim and [family(finding.victim)] != [each.name for each in finding.contributors[:1]]:
-        sentences.append("The one that was running is not to blame.")
+        sentences.append("The test that was running is not to blame.")
     done_with = [each for each in attempts if each.end and each.end <= stop.t]
     if sum((each.end or 0) - each.start for each in done_with) > elapsed / 2:
         place = stacks.innermost_function(stacks.latest_stacks(step, stop.t, [running.worker.header.pid]))
-        finding.advice += _where_it_went(done_with, workers, {running.activity.phase: place})
-    finding.summary = " ".join(sentences)
+        finding.add_advice(_where_it_went(done_with, workers, {running.activity.phase: place}))
+    finding.describe(*sentences)
 
 
 def _where_it_went(attempts: list[Attempt], workers: list[Worker], places: dict[Phase | None, str | None]) -> str:
@@ -94,9 +93,9 @@ def _where_it_went(attempts: list[Attempt], workers: list[Worker], places: dict[
         shared = (name for name, seconds in fixtures.items() if seconds > outside / 2)
         which = next(shared, "the fixtures and hooks that run for each test")
         share = f"{outside / spent:.0%} of the tests' time went to {' and '.join(around)}"
-        return f" {share}, in {which}: do that less often.{at}"
+        return f"{share}, in {which}: do that less often.{at}"
     if idle > _MOST * spent:
-        return f" The tests were idle for {idle / spent:.0%} of their time: mock sleeps, retries and network calls.{at}"
+        return f"The tests were idle for {idle / spent:.0%} of their time: mock sleeps, retries and network calls.{at}"
     return ""
 
 

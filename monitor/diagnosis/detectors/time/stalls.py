@@ -18,7 +18,7 @@ from civitals.monitor.diagnosis.evidence.waits import waits_in
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.marks import Frame, ThreadStack, TimedOut
 from civitals.monitor.model.records import ProcessStack
-from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
@@ -26,14 +26,18 @@ from civitals.monitor.timeline.worker import Process
 
 _MAX_STUCK_WORKERS = 4
 _STATES = {
-    "blocked": "waiting, with next to no CPU use",
-    "busy": "computing",
-    "starved": "starved",
-    "unknown": "with too few samples to say how",
+    "blocked": "waiting, and used next to no CPU",
+    "busy": "busy computing",
+    "starved": "held up for lack of CPU or memory",
 }
+_STATE_UNKNOWN = "There are too few samples to say what it was doing."
+_NO_TEST = "No test was known to be running."
 _OF_A_JAVASCRIPT_TEST = (
-    "If it is only slow, raise its timeout. Otherwise a promise that it awaits never settles, or `done` is never "
-    "called: make every path end it, on an error too. With fake timers, advance them."
+    "If it is only slow, raise its timeout.",
+    AdviceStep(
+        "Otherwise a promise that it awaits never settles, or `done` is never called.",
+        "Make every path end it, on an error too. With fake timers, advance them.",
+    ),
 )
 _MAX_COMPARED = 32  # processes
 
@@ -61,14 +65,14 @@ def explain_test_timeout(job: Job, step: Step, pace: Pace, frames: list[Frame], 
     stop = Stop("timeout", pace.t, f"{whose}'s {duration(limit) + ' ' if limit else ''}limit was reached.")
     if framework.runtime == "node" and limit and _is_a_small_part_of_its_file(pace, limit):
         finding = _finding(job, stop, "progressing", pace)
-        finding.summary = f"{stop.how} It covers a whole file, and earlier tests had taken most of it."
-        finding.advice = "Raise --test-timeout, or split the file."
+        finding.describe(stop.how, "It covers a whole file, and earlier tests had taken most of it.")
+        finding.advise("Raise --test-timeout, or split the file.")
         return finding
     finding = explain_stall(job, step, stop, pace, stacks.stack_of(pace.worker.header.pid, frames))
     if framework.runtime == "node" and finding.cause in ("blocked", "unknown") and finding.phase != "exit":
-        finding.advice = _OF_A_JAVASCRIPT_TEST
+        finding.advise(*_OF_A_JAVASCRIPT_TEST)
     elif finding.phase in ("setup", "teardown") and not framework.has_a_heap:
-        finding.advice += " If the fixture is only slow, `-o timeout_func_only=true` leaves fixtures out of the limit."
+        finding.add_advice("If the fixture is only slow, `-o timeout_func_only=true` leaves fixtures out of the limit.")
     return finding
 
 
@@ -130,9 +134,9 @@ def explain_stall(
     starting = "Starting the tests" if worker.framework.has_a_heap else "Starting pytest and loading conftest.py"
     subject = {
         "collection": f"Importing {activity.victim}" if activity.victim else starting,
-        "exit": "The tests had finished, but their process's exit",
-        None: f"Between two tests, {worker.framework.name}",
-    }.get(activity.phase, f"The test's {activity.phase} phase")
+        "call": "The test",
+        None: f"{worker.framework.name}'s own work between two tests",
+    }.get(activity.phase, f"The test's {activity.phase}")
     if activity.phase == "setup" and activity.span and activity.span.type == "harness":
         subject = "A hook outside its tests, such as beforeAll or afterAll,"
     if activity.phase == "collection" and worker.framework.runtime == "jvm":
@@ -143,7 +147,11 @@ def explain_stall(
     if owner.type == "fixture":
         subject = f"The {'teardown' if activity.phase == 'teardown' else 'setup'} of {owner.scope} fixture {owner.name}"
     finding = _finding(job, stop, cause, pace)
-    finding.summary = f"{stop.how} {subject} had lasted {duration(pace.age)}, {_STATES[work.cause]}."
+    state = f"It was {_STATES[work.cause]}." if work.cause in _STATES else _STATE_UNKNOWN
+    lasted = f"{subject} had lasted {duration(pace.age)}."
+    if activity.phase == "exit" and owner.type != "fixture":
+        lasted = f"The tests had finished {duration(pace.age)} earlier, but their process had not exited."
+    finding.describe(stop.how, f"{lasted} {state}")
     hangs.add_to(finding, stall, worker)
     finding.shares = {"stalled": round(pace.age, 3), "before": round(activity.since - step.started.t, 3)}
     finding.evidence = _describe_effort(work)
@@ -164,7 +172,7 @@ def explain_stall(
         and not is_ended_alone
         and not getattr(owner, "sharers", ())
     ):
-        finding.advice += hangs.without_it(worker.framework, activity.victim)
+        finding.add_advice(*hangs.without_it(worker.framework, activity.victim))
     if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
         finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
     finding.evidence += stacks.why_none(step, found)
@@ -244,17 +252,16 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
     found = stacks.tests_first(found)
     finding = _finding(job, stop, work.cause, None)
     tests = list(dict.fromkeys(thread.test for each in found for thread in each.threads if thread.test))
-    running = f"The stacks show {', '.join(tests[:_MAX_STUCK_WORKERS])}" if tests else "No test was known to be running"
-    state = f"; the command was {_STATES[work.cause]}" * (work.cause != "unknown")
-    finding.summary = f"{stop.how} {running}{state}."
+    running = f"The stacks show {', '.join(tests[:_MAX_STUCK_WORKERS])}." if tests else _NO_TEST
+    finding.describe(stop.how, running, f"The command was {_STATES[work.cause]}." if work.cause in _STATES else "")
     if len(tests) == 1 and any(each.runtime == "go" for each in found):  # a JVM's may be a method that sets tests up
         finding.victim = tests[0]
     hangs.add_to(finding, waits_in(found, alive, busy, (), stop.t), None)
     finding.contributors = [Contributor("process", str(each), round(stop.t - each.started, 3)) for each in leaves[:5]]
     if work.cause == "blocked" and leaves and all(each.started > stop.t - work.seconds for each in leaves):
         finding.cause, finding.contributors = "unknown", []
-        finding.summary = f"{stop.how} No test was known to be running; the command was still starting processes."
-        finding.advice = "See in its output whether it was getting on, or polling for something that never came."
+        finding.describe(stop.how, _NO_TEST, "The command was still starting processes.")
+        finding.advise("See in its output whether it was getting on, or polling for something that never came.")
     finding.evidence = _describe_effort(work) + stacks.why_none(step, found)
     if work.cause == "starved":
         describe_starvation(finding, job, work, stop.t)
@@ -262,7 +269,7 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
 
 
 def _describe_effort(work: CpuActivity) -> list[str]:
-    return [f"{work.cores:.0%} of a CPU core over the last {duration(work.seconds)}"] if work.seconds else []
+    return [f"it used {work.cores:.0%} of a CPU core over the last {duration(work.seconds)}"] if work.seconds else []
 
 
 def _finding(job: Job, stop: Stop, cause: str, pace: Pace | None) -> Finding:

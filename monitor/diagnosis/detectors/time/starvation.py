@@ -11,7 +11,7 @@ from civitals.monitor.diagnosis.evidence import stacks
 from civitals.monitor.diagnosis.evidence.cpu_activity import CpuActivity
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.records import ProcessStack
-from civitals.monitor.model.report import Contributor, Finding
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.limits import Limit, limits_over
@@ -38,25 +38,24 @@ def _short_of_cpu(finding: Finding, job: Job, work: CpuActivity) -> None:
     allowed += "s" * (cores > 1)
     threads, fit = round(work.job_threads), max(1, int(min(cores, 1e6)))
     if work.job_cores < cores / 2:
-        finding.summary += f" With {threads} busy threads the job got {work.job_cores:.2f} of {allowed}."
-        finding.advice = "Something else had the CPU: look for other jobs on this runner, a cpuset, or a low priority."
+        finding.add_to_summary(f"With {threads} busy threads the job got {work.job_cores:.2f} of {allowed}.")
+        finding.advise("Something else had the CPU: look for other jobs on this runner, a cpuset, or a low priority.")
         return
-    finding.summary += f" {threads} busy threads were sharing {allowed}." if threads > 1 else f" It had {allowed}."
-    finding.advice = "Raise the CPU quota."
+    finding.add_to_summary(f"{threads} busy threads were sharing {allowed}." if threads > 1 else f"It had {allowed}.")
+    finding.advise("Raise the CPU quota.")
     if work.job_threads >= _THREADS_A_PROCESS * work.job_processes:
         each = max(1, fit // max(1, round(work.job_processes)))
-        finding.advice = (
-            f"Size thread pools to the CPU that the job may use, not to the machine's: set OMP_NUM_THREADS={each} "
-            "(and OPENBLAS_NUM_THREADS, MKL_NUM_THREADS), or give it more."
-        )
+        settings = "export " + " ".join(f"{name}_NUM_THREADS={each}" for name in ("OMP", "OPENBLAS", "MKL"))
+        words = "Size thread pools to the CPU that the job may use, not to the machine's:"
+        finding.advise(AdviceStep(words, command=settings), "Or give the job more CPU.")
     elif threads > 1:
         fewer = job.framework.fewer_workers.format(fit)
-        finding.advice = f"{fewer}, not {round(work.job_processes)}, or give the job more CPU."
+        finding.advise(f"{fewer}, not {round(work.job_processes)}, or give the job more CPU.")
 
 
 def _short_of_memory(finding: Finding, job: Job, work: CpuActivity, t: float) -> None:
     finding.evidence.append(work.thrashing)
-    finding.advice = "Give the job more memory, or run fewer workers."
+    finding.advise("Give the job more memory, or run fewer workers.")
     for snapshot in job.snapshots.between(t - 10, t)[-1:]:
         throttles = [
             Limit(path, each.throttled_above, each.used, each.kernel, each.shared)
@@ -69,12 +68,12 @@ def _short_of_memory(finding: Finding, job: Job, work: CpuActivity, t: float) ->
         worker, holdings = holdings_at(snapshot, limit)
         what = f"It was thrashing at {limit}, with {size(limit.headroom)} left for code and files."
         memory = summaries.finding("", what, Shortage(job, worker, snapshot.t, MEMORY, Split(holdings, None)))
-        finding.summary += " " + memory.summary
+        finding.add_to_summary(*memory.summary_lines)
         if limit.used > limit.size / 2:
             finding.contributors = [Contributor(each.type, each.name, None) for each in memory.contributors]
-            finding.advice = memory.advice
+            finding.advise(*memory.advice_steps)
         else:
-            finding.advice = f"The files that it keeps reading don't fit in {size(limit.headroom)}: raise the limit."
+            finding.advise(f"Raise the limit: the files that it keeps reading don't fit in {size(limit.headroom)}.")
 
 
 def blame_leftover_threads(finding: Finding, worker: Worker, found: list[ProcessStack], t: float) -> bool:
@@ -92,7 +91,7 @@ def blame_leftover_threads(finding: Finding, worker: Worker, found: list[Process
         by_test[family(starters[thread.tid])] += thread.cpu_seconds
     finding.contributors = [Contributor("test", *each) for each in sorted(by_test.items(), key=lambda each: -each[1])]
     name, place = finding.contributors[0].name, stacks.place_in(left[0].frames)
-    finding.summary += f" But threads that {name} left running had used {duration(spent)} of CPU time."
-    finding.advice = f"Make {name} stop its threads before it ends" + (f": they loop at {place}." if place else ".")
+    finding.add_to_summary(f"But threads that {name} left running had used {duration(spent)} of CPU time.")
+    finding.advise(f"Make {name} stop its threads before it ends" + (f": they loop at {place}." if place else "."))
     finding.stack = stacks.render([ProcessStack(worker.header.pid, [*left[:2], threads[0]])])
     return True
