@@ -16,7 +16,7 @@ groups:
           summary: '{{ or $labels.victim $labels.job_name }} ran out of {{ if eq $labels.kind "gpu_oom" }}GPU {{ end }}memory'
           description: &finding >-
             {{ $labels.kind }}/{{ $labels.cause }} in {{ $labels.job_name }}.
-            {{- with $labels.contributor }} First contributor: {{ . }}.{{ end }}
+            {{- with $labels.contributor }} Look first at: {{ . }}.{{ end }}
             On {{ $labels.instance }}, run: civitals report {{ $labels.job_id }}
             {{- with $labels.run_url }} or see {{ . }}{{ end }}
           runbook: docs/alerts.md#civitalsoutofmemory

@@ -104,7 +104,7 @@ def timed(ask, *arguments):
 
 
 def time_queries(server, start, end):
-    victim = View(server, "fleet", start, end, 20).rows("Latest findings")[0]["Contributor"]
+    victim = View(server, "fleet", start, end, 20).rows("Latest findings")[0]["Caused by"]
     choices = {"runner": {"instance": "runner-0"}, "tests": {"test": victim}}
     for name in sorted(DASHBOARDS):
         view = View(server, name, start, end, 20, **choices.get(name, {}))

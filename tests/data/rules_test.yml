@@ -16,7 +16,7 @@ tests:
           - exp_labels: {instance: a, job_name: unit, job_id: j1, kind: oom_kill, cause: leak, severity: warning, victim: "t.py::small", contributor: "t.py::big", run_url: "https://ci.example/1"}
             exp_annotations:
               summary: t.py::small ran out of memory
-              description: "oom_kill/leak in unit. First contributor: t.py::big. On a, run: civitals report j1 or see https://ci.example/1"
+              description: "oom_kill/leak in unit. Look first at: t.py::big. On a, run: civitals report j1 or see https://ci.example/1"
               runbook: docs/alerts.md#civitalsoutofmemory
       - {alertname: CivitalsOutOfMemory, eval_time: 18m, exp_alerts: *oom}
       - {alertname: CivitalsOutOfMemory, eval_time: 20m}
@@ -72,7 +72,7 @@ tests:
           - exp_labels: {instance: a, job_name: unit, job_id: j4, kind: timeout, cause: progressing, severity: warning, victim: "t.py::innocent", contributor: "t.py::slow"}
             exp_annotations:
               summary: unit reached its time limit
-              description: "timeout/progressing in unit. First contributor: t.py::slow. On a, run: civitals report j4"
+              description: "timeout/progressing in unit. Look first at: t.py::slow. On a, run: civitals report j4"
               runbook: docs/alerts.md#civitalsjobtoolong
 
   - name: the other findings, one of them both as an error and as a warning

@@ -90,7 +90,20 @@ class View:
         rows = self.table(title)
         for step in self.panels[title]["transformations"]:
             rows = rows and _TRANSFORMATIONS[step["id"]](rows, **step["options"])
+        for column, mappings in self._settings(title, "mappings").items():
+            words = {value: each["text"] for mapping in mappings for value, each in mapping["options"].items()}
+            rows = [row | {column: words.get(row[column], row[column])} if column in row else row for row in rows]
         return rows
+
+    def _settings(self, title, name):
+        """By column."""
+        overrides = self.panels[title]["fieldConfig"].get("overrides", ())
+        return {
+            it["matcher"]["options"]: each["value"]
+            for it in overrides
+            for each in it["properties"]
+            if each["id"] == name
+        }
 
     def annotations(self):
         (query,) = self.metrics["annotations"]["list"]
@@ -103,15 +116,13 @@ class View:
         }
 
     def link(self, title, row, column):
-        overrides = self.panels[title]["fieldConfig"]["overrides"]
-        (settings,) = (each["properties"] for each in overrides if each["matcher"]["options"] == column)
-        ((link,),) = (each["value"] for each in settings if each["id"] == "links")
+        (link,) = self._settings(title, "links")[column]
 
         def cell(found):
-            value = row[found[1]]
+            value = row[found[1] or column]
             return urllib.parse.quote(value, safe="") if found[2] == ":percentencode" else str(value)
 
-        return re.sub(r"\$\{__data\.fields\.(\w+)([:.]\w+)\}", cell, link["url"])
+        return re.sub(r"\$\{(?:__data\.fields\.(\w+)|__value\.raw)([:.]\w+)\}", cell, link["url"])
 
     def click(self, title, row, column):
         url = urllib.parse.urlsplit(self.link(title, row, column))

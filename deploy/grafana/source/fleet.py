@@ -8,6 +8,9 @@ from panels import JOB, MACHINE, REPOSITORY, RUNNER, TEST, Column
 from queries import JOB as JOB_LABELS
 from queries import either, findings, matching, new_findings, tagged
 
+from civitals.exporters.labels import stall_label
+from civitals.monitor.model.kinds import KINDS
+
 MACHINES = matching("instance")
 JOBS = matching("repository", "job_name", "instance")
 ERRORS = f'{JOBS}, severity="error"'
@@ -35,13 +38,13 @@ def _tiles() -> list[panels.Panel]:
 def _stalls() -> panels.Panel:
     of_tests = f"civitals_test_stalled_seconds{{{JOBS}}}"
     without_tests = f"(civitals_job_stalled_seconds{{{JOBS}}} > 0 unless on ({JOB_LABELS}) {of_tests})"
+    cause = Column("cause", "Cause", words={each: stall_label(each) for each in KINDS["timeout"].causes})
     return panels.rows(
         "Stalled now",
-        "Tests that have lasted far longer than their job's others: blocked (no CPU use), busy or starved. "
-        "`civitals report` on the machine has the stack.",
+        "Tests that have lasted far longer than their job's others. `civitals report` on the machine has the stack.",
         "s",
         f"topk(50, {either(of_tests, without_tests)})",
-        [Column("Value", "For"), TEST, Column("cause", "Cause"), Column("location", "At"), JOB, REPOSITORY, MACHINE],
+        [Column("Value", "For"), TEST, cause, Column("location", "At"), JOB, REPOSITORY, MACHINE],
         24,
         6,
     )

@@ -11,6 +11,9 @@ from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from links import Link
 
+from civitals.exporters import labels
+from civitals.monitor.model.kinds import KINDS
+
 SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 Panel = Any  # the SDK's builders of panels share no base class
 
@@ -20,11 +23,27 @@ class Column(NamedTuple):
     title: str
     link: Link | None = None
     width: int | None = None
+    words: dict[str, str] | None = None  # to show in place of its values
 
 
 MACHINE = Column("instance", "Machine", links.to_runner())
 REPOSITORY, JOB, RUNNER = Column("repository", "Repository"), Column("job_name", "Job"), Column("runner", "Runner")
 TEST = Column("test", "Test", links.to_test("Test"))
+FINDING = Column(
+    "finding",
+    "What happened",
+    words={
+        f"{kind.name}/{cause}": labels.title(kind.name, cause)
+        for kind in KINDS.values()
+        for cause in (*kind.causes, "unknown")
+    },
+)
+VICTIM, CONTRIBUTOR = (Column(role, labels.ROLES[role], links.to_test(None)) for role in ("victim", "contributor"))
+
+
+def with_finding(expression: str) -> str:
+    """Adds the label that FINDING shows."""
+    return f'label_join({expression}, "finding", "/", "kind", "cause")'
 
 
 def _panel(builder: Panel, title: str, description: str, unit: str, width: int, height: int) -> Panel:
@@ -97,6 +116,8 @@ def rows(
             "unit": unit if column.field == "Value" else None,
             "links": column.link and [column.link],
             "custom.width": column.width,
+            "mappings": column.words
+            and [{"type": "value", "options": {value: {"text": text} for value, text in column.words.items()}}],
         }
         if chosen := [models.DynamicConfigValue(name, value) for name, value in settings.items() if value]:
             panel.override_by_name(column.title, chosen)
@@ -107,20 +128,17 @@ def findings_table(title: str, description: str, *selectors: str, height: int = 
     columns = [
         Column("Value", "When", links.TO_THE_MOMENT, 130),
         Column("severity", "Severity", width=100),
-        Column("kind", "Kind", width=130),
-        Column("cause", "Cause", width=110),
-        Column("victim", "Victim", links.to_test("Victim")),
-        Column("contributor", "Contributor", links.to_test("Contributor")),
+        FINDING,
+        VICTIM,
+        CONTRIBUTOR,
         JOB._replace(width=130),
         REPOSITORY._replace(width=130),
         MACHINE._replace(width=130),
         Column("run_url", "Run", links.TO_THE_LOG, 100),
         Column("job_id", "Recording", width=190),
     ]
-    description += (
-        " The victim was hit; the contributor held the most. On the machine, `civitals report RECORDING` has the rest."
-    )
-    expression = f"topk(100, {queries.either(*map(queries.findings, selectors))})"
+    description += " The test that was hit need not be at fault. On the machine, `civitals report RECORDING` says more."
+    expression = with_finding(f"topk(100, {queries.either(*map(queries.findings, selectors))})")
     return rows(title, description, "dateTimeFromNow", expression, columns, 24, height)
 
 

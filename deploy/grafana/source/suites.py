@@ -9,18 +9,25 @@ from grafana_foundation_sdk.models.common import VisibilityMode
 from panels import REPOSITORY, TEST, Column
 from queries import findings, in_range, matching
 
+from civitals.exporters.labels import COLUMNS
+
 JOBS = matching("repository", "job_name")
 _CHOSEN = r"`${test:regex}(\[.*)?`"  # with its cases: a contributor goes by its id without brackets
 _PICK = "Click a test below, or type its id above."
 _TOP_FIVE = "Agents report each job's top five."
 
 
-def _ranking(title: str, description: str, figure: str, unit: str, column: str, width: int = 8) -> panels.Panel:
+def _ranking(title: str, column: str, figure: str, unit: str, width: int = 8, remark: str = "") -> panels.Panel:
     of_ended_jobs = in_range(f'civitals_test_{figure}{{{JOBS}, provisional=""}}')
     expression = f"topk(20, max by (repository, test) ({of_ended_jobs}))"
-    columns = [Column("Value", column, width=110), TEST, REPOSITORY._replace(width=130)]
+    columns = [Column("Value", COLUMNS[column].title, width=130), TEST, REPOSITORY._replace(width=130)]
     return panels.rows(
-        title, f"{description} From the top five of each job that has ended.", unit, expression, columns, width
+        title,
+        f"{COLUMNS[column].meaning}. {remark}From the top five of each job that has ended.",
+        unit,
+        expression,
+        columns,
+        width,
     )
 
 
@@ -28,14 +35,13 @@ def _repeat_offenders() -> panels.Panel:
     blamed = findings(f'{JOBS}, contributor!="", cause!~"progressing|unknown"')
     return panels.rows(
         "Repeat offenders",
-        "The first contributor of the most findings, errors and warnings alike. It may be a fixture or a process.",
+        "What caused the most findings, errors and warnings alike. It may be a test, a fixture or a process.",
         "short",
-        f"topk(20, count by (repository, contributor, kind, cause) ({blamed}))",
+        panels.with_finding(f"topk(20, count by (repository, contributor, kind, cause) ({blamed}))"),
         [
             Column("Value", "Findings", width=110),
-            Column("contributor", "Contributor", links.to_test("Contributor")),
-            Column("kind", "Kind"),
-            Column("cause", "Cause"),
+            panels.CONTRIBUTOR,
+            panels.FINDING,
             REPOSITORY,
         ],
         24,
@@ -64,9 +70,9 @@ def _events() -> panels.Panel:
 
 def _of_one_test(title: str, unit: str, figures: dict[str, str]) -> panels.Panel:
     lines = {
-        f"{{{{job_name}}}}: {legend}": f"max by (job_name) (max_over_time(civitals_test_{figure}"
+        f"{{{{job_name}}}}: {COLUMNS[column].title}": f"max by (job_name) (max_over_time(civitals_test_{figure}"
         f"{{{JOBS}, test=~{_CHOSEN}}}[$__interval]))"
-        for legend, figure in figures.items()
+        for column, figure in figures.items()
     }
     description = f"Of the test named at the top, which a click on any test sets. {_TOP_FIVE}"
     panel = panels.graph(title, description, unit, lines, links.to_dashboard("fleet", "The fleet at that time"), 8)
@@ -75,10 +81,10 @@ def _of_one_test(title: str, unit: str, figures: dict[str, str]) -> panels.Panel
 
 def build() -> Any:
     memory = {"peak": "peak_memory_bytes", "growth": "memory_growth_bytes", "retained": "retained_memory_bytes"}
-    on_gpus = {"peak": "gpu_peak_bytes", "growth": "gpu_growth_bytes", "retained": "gpu_retained_bytes"}
+    on_gpus = {each: f"{each}_bytes" for each in ("gpu_peak", "gpu_growth", "gpu_retained")}
     named = (f'{JOBS}, {role}!="", {role}=~{_CHOSEN}' for role in ("victim", "contributor"))
-    growth = "The peak less the level at its start, since a peak is high for every test that follows a leak."
-    left = "What it left after teardown, though a later test may free it. A failed test's traceback counts."
+    growth = "That says more than its peak, which is high for every test that follows a leak. "
+    left = "A later test may free it. A failed test's traceback counts. "
     return panels.page(
         "tests",
         "Tests",
@@ -87,14 +93,14 @@ def build() -> Any:
         [
             _of_one_test("This test's memory", "bytes", memory),
             _of_one_test("This test's GPU memory", "bytes", on_gpus),
-            _of_one_test("This test's time", "s", {"duration": "duration_seconds"}),
+            _of_one_test("This test's time", "s", {"time": "duration_seconds"}),
             panels.findings_table("This test's findings", "Those that name it.", *named, height=5),
             _repeat_offenders(),
             _events(),
-            _ranking("Heaviest", growth, "memory_growth_bytes", "bytes", "Growth"),
-            _ranking("Leakiest", left, "retained_memory_bytes", "bytes", "Retained"),
-            _ranking("Slowest", "From setup to teardown.", "duration_seconds", "s", "Time"),
-            _ranking("Heaviest on a GPU", growth, "gpu_growth_bytes", "bytes", "Growth", 12),
-            _ranking("Leakiest on a GPU", "What it left allocated.", "gpu_retained_bytes", "bytes", "Retained", 12),
+            _ranking("Heaviest", "growth", "memory_growth_bytes", "bytes", remark=growth),
+            _ranking("Leakiest", "retained", "retained_memory_bytes", "bytes", remark=left),
+            _ranking("Slowest", "time", "duration_seconds", "s"),
+            _ranking("Heaviest on a GPU", "gpu_growth", "gpu_growth_bytes", "bytes", 12, growth),
+            _ranking("Leakiest on a GPU", "gpu_retained", "gpu_retained_bytes", "bytes", 12),
         ],
     )

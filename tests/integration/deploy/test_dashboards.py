@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from pytest import approx
 
+from civitals.exporters.labels import title
 from rigs import MIB
 from rigs import fleet as rig
 from rigs.fleet import ODD_NAME
@@ -63,15 +64,15 @@ def amounts(rows, name, amount):
 def test_no_query_is_empty_and_no_column_is_missing(show, name):
     views = [show(name, **chosen) for chosen in CHOICES[name]]
     a_minute_on = [show(name, later=60)]  # for bars, of which the last is not over yet
-    for title, panel in views[0].panels.items():
+    for heading, panel in views[0].panels.items():
         for target in panel["targets"]:
             assert any(view.ask(panel, target) for view in (a_minute_on if "interval" in panel else views)), (
-                title,
+                heading,
                 target["expr"],
             )
         if panel["type"] == "table":
             titles = panel["transformations"][-1]["options"]["renameByName"].values()
-            assert {column for view in views for row in view.rows(title) for column in row} == set(titles), title
+            assert {column for view in views for row in view.rows(heading) for column in row} == set(titles), heading
     for variable, definition in views[0].variables.items():
         assert definition["type"] != "query" or views[0].options(variable)
 
@@ -79,15 +80,14 @@ def test_no_query_is_empty_and_no_column_is_missing(show, name):
 def test_from_red_to_the_test_at_fault_and_on_to_the_log(show):
     fleet = show("fleet")
     (row,) = (each for each in fleet.rows("Latest findings") if each["Job"] == ODD_NAME)
-    assert (row["Kind"], row["Cause"], row["Victim"]) == (
-        "alloc_failure",
-        "leak",
+    assert (row["What happened"], row["Test hit"]) == (
+        "Out of memory: earlier tests never freed theirs",
         "memory/earlier_test_leaks.py::test_victim",
     )
-    test = fleet.click("Latest findings", row, "Contributor")
+    test = fleet.click("Latest findings", row, "Caused by")
     assert (test.name, test.chosen) == ("tests", {"test": LEAKER})
-    assert test.lines("This test's memory")[f"{ODD_NAME}: retained"][-1] == approx(140 * MIB, rel=0.05)
-    assert max(test.lines("This test's time")["killed: duration"]) == approx(0.3, rel=0.1)
+    assert test.lines("This test's memory")[f"{ODD_NAME}: Left behind"][-1] == approx(140 * MIB, rel=0.05)
+    assert max(test.lines("This test's time")["killed: Time"]) == approx(0.3, rel=0.1)
     findings = test.rows("This test's findings")
     assert columns(findings, "Job") == [(ODD_NAME,), ("unit",), ("killed",)]
     assert test.link("This test's findings", findings[0], "Run") == "https://github.example/acme/photos/actions/runs/77"
@@ -96,7 +96,7 @@ def test_from_red_to_the_test_at_fault_and_on_to_the_log(show):
 
 def test_the_fleet(show, fleet):
     view = show("fleet")
-    tiles = [view.number(title) for title in ("OOMs", "GPU OOMs", "Timeouts and cancels", "Jobs running", "Agents")]
+    tiles = [view.number(each) for each in ("OOMs", "GPU OOMs", "Timeouts and cancels", "Jobs running", "Agents")]
     assert tiles[:3] == [4, 1, 3]
     assert tiles[3:] in (
         [3, 5],
@@ -105,19 +105,22 @@ def test_the_fleet(show, fleet):
     findings = view.rows("Latest findings")
     assert all(fleet.start < row["When"] / 1000 < fleet.end for row in findings)
     assert columns(findings, "When") == sorted(columns(findings, "When"), reverse=True)
-    assert sorted(columns(findings, "Job", "Machine", "Kind", "Contributor")) == [
-        ("brief", "brief", "alloc_failure", "memory/one_test_too_large.py::test_greedy"),
-        ("killed", "guest-1", "oom_kill", LEAKER),
-        ("late", "cpu-1", "timeout", DEADLOCK),
-        ("quota", "guest-3", "interrupted", "t7_threads.py::test_oversubscribed"),
-        ("retries", "gpu-1", "allocator_pressure", "gpu/allocator_retries.py::test_needs_a_flush"),
-        ("thrashes", "guest-2", "interrupted", "t8_thrash.py::test_leaker"),
-        ("train", "gpu-1", "gpu_oom", GPU_LEAKER),
-        ("unit", "cpu-1", "alloc_failure", LEAKER),
-        (ODD_NAME, "cpu-1", "alloc_failure", LEAKER),
+    assert sorted(columns(findings, "Job", "Machine", "What happened", "Caused by")) == [
+        ("brief", "brief", title("alloc_failure", "test"), "memory/one_test_too_large.py::test_greedy"),
+        ("killed", "guest-1", title("oom_kill", "leak"), LEAKER),
+        ("late", "cpu-1", title("timeout", "blocked"), DEADLOCK),
+        ("quota", "guest-3", title("interrupted", "starved"), "t7_threads.py::test_oversubscribed"),
+        ("retries", "gpu-1", title("allocator_pressure", "retries"), "gpu/allocator_retries.py::test_needs_a_flush"),
+        ("thrashes", "guest-2", title("interrupted", "starved"), "t8_thrash.py::test_leaker"),
+        ("train", "gpu-1", title("gpu_oom", "leak"), GPU_LEAKER),
+        ("unit", "cpu-1", title("alloc_failure", "leak"), LEAKER),
+        (ODD_NAME, "cpu-1", title("alloc_failure", "leak"), LEAKER),
     ]
     stalled = [row for row in view.rows("Stalled now") if row["Machine"] == "cpu-1"]
-    assert sorted(columns(stalled, "Job", "Test", "Cause")) == [("hangs", DEADLOCK, "blocked"), ("sleeps", "", "")]
+    assert sorted(columns(stalled, "Job", "Test", "Cause")) == [
+        ("hangs", DEADLOCK, "stuck waiting"),
+        ("sleeps", "", ""),
+    ]
     nearest = view.rows("Nearest their limits")
     assert columns(nearest[:1], "Machine", "Of", "Used") == [("guest-1", "the job's memory", approx(0.93, abs=0.02))]
     assert amounts(nearest, "Of", "Used")["a GPU's memory"] == approx(0.82, abs=0.01)
@@ -202,21 +205,21 @@ def test_a_runners_gpus(show, fleet):
 
 def test_the_tests(show):
     view = show("tests", job_name=["unit", ODD_NAME, "late", "train"])
-    assert columns(view.rows("Repeat offenders")[:1], "Contributor", "Findings") == [(LEAKER, 2)]
+    assert columns(view.rows("Repeat offenders")[:1], "Caused by", "Findings") == [(LEAKER, 2)]
     assert amounts(view.rows("Heaviest"), "Test", "Growth")["memory/earlier_test_leaks.py::test_spike"] == approx(
         160 * MIB, rel=0.05
     )
-    leakiest = amounts(view.rows("Leakiest"), "Test", "Retained")
+    leakiest = amounts(view.rows("Leakiest"), "Test", "Left behind")
     assert [leakiest[LEAKER], leakiest.get("memory/earlier_test_leaks.py::test_spike", 0)] == approx(
         [140 * MIB, 0], abs=7 * MIB
     )
     assert 0 < amounts(view.rows("Slowest"), "Test", "Time")[DEADLOCK] < 20
-    assert columns(view.rows("Heaviest on a GPU")[:1], "Test", "Growth") == [(GPU_LEAKER, 716 * MIB)]
-    assert columns(view.rows("Leakiest on a GPU")[:1], "Test", "Retained") == [(GPU_LEAKER, 716 * MIB)]
+    assert columns(view.rows("Heaviest on a GPU")[:1], "Test", "GPU growth") == [(GPU_LEAKER, 716 * MIB)]
+    assert columns(view.rows("Leakiest on a GPU")[:1], "Test", "GPU left behind") == [(GPU_LEAKER, 716 * MIB)]
     leaker = view.click("Leakiest on a GPU", view.rows("Leakiest on a GPU")[0], "Test")
-    assert set(leaker.lines("This test's GPU memory")["train: retained"]) == {716 * MIB}
+    assert set(leaker.lines("This test's GPU memory")["train: GPU left behind"]) == {716 * MIB}
     family = show("tests", test="gpu/earlier_test_leaks.py::test_victim")
-    assert columns(family.rows("This test's findings"), "Victim") == [("gpu/earlier_test_leaks.py::test_victim[0]",)]
+    assert columns(family.rows("This test's findings"), "Test hit") == [("gpu/earlier_test_leaks.py::test_victim[0]",)]
     assert show("tests").rows("This test's findings") == []
 
 
@@ -235,7 +238,10 @@ def test_a_test_that_fit_held(show):
 
 def test_the_gpus(show, fleet):
     view, (busy, held, broken, cached) = show("gpu"), fleet.uuids
-    assert columns(view.rows("GPU findings"), "Kind") == [("gpu_oom",), ("allocator_pressure",)]
+    assert columns(view.rows("GPU findings"), "What happened") == [
+        (title("gpu_oom", "leak"),),
+        (title("allocator_pressure", "retries"),),
+    ]
     assert view.lines("Memory used")[f"gpu-1 {held}"][-1] == approx(628 / 1040)
     assert set(view.lines("Utilisation")[f"gpu-1 {busy}"]) == {0.6}
     assert columns(view.rows("Idle but occupied"), "Device", "Used") == [(held, 628 * MIB)]
