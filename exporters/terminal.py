@@ -88,7 +88,7 @@ def full_report(report: Report) -> str:
 def next_step(report: Report) -> tuple[str, str] | None:
     """What to do, and the command."""
     step = next(filter(None, (why_step(report, each) for each in report.findings)), None)
-    return step and (f"{step.text[0].lower()}{step.text[1:]} {step.detail}".rstrip(" .:"), step.command)
+    return (step.text[0].lower() + step.text[1:].rstrip(":"), step.command) if step else None
 
 
 def _sources(report: Report) -> list[str]:

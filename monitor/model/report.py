@@ -68,7 +68,7 @@ class Finding(Struct, kw_only=True):
     def __post_init__(self) -> None:
         """An earlier release's report has only the paragraphs."""
         self.describe(*self.summary_lines or [self.summary])
-        self.advise(*self.advice_steps or [self.advice])
+        self.advise(*self.advice_steps or [AdviceStep(self.advice)])
 
     def describe(self, *lines: str) -> None:
         self.summary_lines = [each for each in lines if each]

@@ -57,7 +57,8 @@ def add_to(finding: Finding, stall: Waits | None, worker: Worker | None) -> None
 def _steps(advice: str, place: str | None) -> list[AdviceStep]:
     """It is split before the job's own words are put in."""
     text, _, detail = advice.partition("\n")
-    return [AdviceStep(*(each.format(at=f" at {place}" if place else "") for each in (text, detail)))]
+    at = f" at {place}" if place else ""
+    return [AdviceStep(text.format(at=at), detail.format(at=at))]
 
 
 def _describe(stall: Waits, worker: Worker | None, cause: str) -> tuple[str, list[AdviceStep]]:
