@@ -12,7 +12,7 @@ from civitals.exporters import terminal
 from civitals.monitor.replay.reports import report_of
 from rigs import REPOSITORY, stored
 
-_WIDTH = 110  # GitHub scrolls a longer line out of sight
+_WIDTH = 120  # GitHub scrolls a longer line out of sight
 _VOLATILE = {
     "JOB": r"\b\d{8}-\d{6}-[0-9a-f]{6}\b",
     "SIZE": r"(>=)?\b[\d.]+ [KMG]iB\b",
@@ -50,19 +50,19 @@ class Session:
 
     def play(self, block):
         """What the block should say."""
-        options = block.options
+        options, until = block.options, block.options.get("until")
         if "file" in options:
             (self._folder / options["file"]).write_text(block.body)
             return block.body
         if block.language == "text":
-            return _wrapped(terminal.explanation(_replayed(options["recording"])))
+            return _shown(terminal.explanation(_replayed(options["recording"])), until)
         if "setup" in options:
             script = shlex.quote(str(REPOSITORY / f"tests/docs/setups/{options['setup']}.sh"))
             said = self._type(f"REPOSITORY={shlex.quote(str(REPOSITORY))} bash -e {script}")
             assert self._status == 0, said
         commands = re.findall(r"(?m)^\$ (.*)", block.body)
         assert commands, f"a console block needs a command after `$ `:\n{block.body}"
-        return "".join(f"$ {each}\n{_wrapped(_until(options.get('until'), self._type(each)))}" for each in commands)
+        return "".join(f"$ {each}\n{_shown(self._type(each), until)}" for each in commands)
 
     def _type(self, command):
         script = f"(exit {self._status}); {command}"  # for `echo $?`
@@ -76,17 +76,13 @@ def _replayed(name):
         return report_of(stored.unpack(name, folder))
 
 
-def _until(words, output):
-    if words is None or words not in output:
-        return output
-    return output[: output.index(words)].rpartition("\n")[0].rstrip() + "\n...\n"
-
-
-def _wrapped(output):
+def _shown(output, until):
+    """Cut at the line that has the words `until`, and wrapped."""
+    if until and until in output:
+        output = output[: output.index(until)].rpartition("\n")[0].rstrip() + "\n..."
     lines = []
     for line in output.rstrip().splitlines():
-        indent = " " * re.match(r" *", line).end()
-        lines += textwrap.wrap(
-            line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-        ) or [""]
+        indent = " " * re.match(r" *(\d+\. )?", line).end()
+        wrapped = textwrap.wrap(line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        lines += wrapped or [""]
     return "".join(f"{line}\n" for line in lines)
