@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/installed
 # What starts on macOS and Windows; mypy follows their imports.
 PORTABLE := cli/main cli/portable_run cli/recordings cli/history cli/explain pytest_entry probe/civitals_probe/unittest_patch
 # `make bench BENCHMARKS=agent_cost` runs one.
-BENCHMARKS := peers_cost suite_cost agent_cost scale_cost churn_cost output_cost explain_cost allocator_cost scrape_cost fleet_scale \
+BENCHMARKS := peers_cost suite_cost agent_cost scale_cost large_job_cost churn_cost output_cost explain_cost allocator_cost scrape_cost fleet_scale \
   node_cost jvm_cost diagnosis_accuracy gpu_accuracy real_accuracy guard_accuracy plan_accuracy fit_speed \
   why_cost why_accuracy
 

@@ -1,7 +1,6 @@
 """Reports as plain text, for a job's log. Nothing is wrapped, so that a test's id can be searched for."""
 
 import heapq
-from collections import Counter
 
 from msgspec.structs import replace
 
@@ -13,15 +12,11 @@ from civitals.exporters.next_steps import why_step
 from civitals.exporters.tables import columns, joined, size_or_dash, time_or_dash
 from civitals.monitor.model.kinds import kind_of
 from civitals.monitor.model.report import AttemptResult, GpuSummary, JobSummary, ProcessUse, Report, Stall
+from civitals.monitor.model.report_tests import tally
 from civitals.monitor.model.units import MIB, count, duration, size
 
 _MAX_FINDINGS_SHOWN = 5
 _WORTH_LISTING = 10 * MIB
-
-
-def tally(report: Report) -> Counter[str]:
-    """Each test once, by its last attempt."""
-    return Counter({test.id: test.outcome for test in report.tests}.values())
 
 
 def headline(report: Report) -> str:

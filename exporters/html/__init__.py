@@ -11,9 +11,10 @@ from markupsafe import Markup
 from civitals.exporters.escaping import visible
 from civitals.exporters.html.data import data_of
 from civitals.exporters.labels import share_label
-from civitals.exporters.terminal import amount_in, conclusion, next_step, tally
+from civitals.exporters.terminal import amount_in, conclusion, next_step
 from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.report import Report
+from civitals.monitor.model.report_tests import tally
 from civitals.monitor.model.units import duration, size
 
 _SCRIPTS = ("units.js", "panels.js", "timeline.js", "table.js", "start.js")

@@ -1,5 +1,6 @@
 """The sampling loop, and the table of the jobs that it serves."""
 
+import gc
 import threading
 import time
 from collections.abc import Collection
@@ -69,7 +70,7 @@ class Agent:
         self._dropped_marks = 0
         self.descriptions = ContainerDescriptions()
         self.containers = ContainerClaims(self.descriptions, has_privileges=True) if listener.looks_for_jobs else None
-        self._is_sampling = True
+        self._is_sampling, self._has_large_garbage = True, False
 
     def start(self) -> None:
         threading.Thread(target=self._sample, name="sampler", daemon=True).start()
@@ -170,6 +171,9 @@ class Agent:
 
     def add(self, log: RecordLog) -> SampledJob:
         quota = self._quotas.setdefault(log.owner, MarksQuota(_MAX_MARKS_BYTES_OF_A_USER, "one user's running jobs"))
+        if self._has_large_garbage:  # a timeline has cycles, and Python would get to them only jobs later
+            self._has_large_garbage = False
+            gc.collect()
         job = SampledJob(log, self.machine, self.catalog, self.options, quota, self.descriptions)
         self.metrics.add(job.job, time.monotonic(), job.lock)
         self.jobs[job.id] = job
@@ -196,6 +200,7 @@ class Agent:
                 self.listener.concluded(job, report, self.metrics.finish(job.job, report, time.monotonic()))
         job.close(report.job if report else None)
         self.listener.closed(job, report)
+        self._has_large_garbage |= bool(report and report.packed)
         return report
 
     def status(self) -> AgentStatus:

@@ -9,12 +9,12 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from itertools import count
+from itertools import chain, count
 from operator import itemgetter
 
 from civitals.monitor import faults
 from civitals.monitor.diagnosis.events import events_in
-from civitals.monitor.diagnosis.figures.attempts import bare_result, result_of
+from civitals.monitor.diagnosis.figures.attempts import bare_results, measured_results
 from civitals.monitor.diagnosis.figures.gpu import GpuFigures
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.model.agent_status import DatedFinding, JobGauges, PoolGauges, Published, RunningTest
@@ -75,23 +75,27 @@ class _Entry:
 
     def rank_new_attempts(self, job: Job, workers: list[Worker]) -> None:
         for worker in workers:
-            settled, bare = len(worker.attempts) if self.ended_at else worker.settled, worker.without_figures
+            attempts, bare = worker.attempts, worker.without_figures
+            settled = len(attempts) if self.ended_at else worker.settled
             ranked, counted = self._ranked.get(worker, (0, 0))
             if (settled > ranked or len(bare) > counted) and not worker.is_superseded:
-                gpus, new = GpuFigures(job.gpus, worker), worker.attempts[ranked:settled]
-                results = [(each.start, result_of(worker, each, job.now, gpus)) for each in new if not each.sharers]
-                self._rank(results + [(each.start, bare_result(worker, each)) for each in bare[counted:]])
+                for results in chain(attempts.results_from(ranked), bare.results_from(counted)):
+                    self._rank(job, results)
+                new = [each for each in attempts.part(max(ranked, attempts.packed), settled) if not each.sharers]
+                results = measured_results(job, worker, new, job.now, GpuFigures(job.gpus, worker), {})
+                self._rank(job, results + bare_results(job, worker, bare.part(max(counted, bare.packed))))
                 self._ranked[worker] = max(settled, ranked), len(bare)
 
-    def _rank(self, results: list[tuple[float, AttemptResult]]) -> None:
+    def _rank(self, job: Job, results: list[AttemptResult]) -> None:
         """What a scrape may still be reading is replaced, not changed."""
         outcomes, tops = Counter(self.gauges.outcomes), {}
-        for start, result in results:
+        for result in results:
             outcomes[result.outcome] += 1
-            self.peak.add(start + (result.duration_seconds or 0), result.peak_memory_bytes)
+            end = job.started.t + (result.at_seconds or 0) + (result.duration_seconds or 0)
+            self.peak.add(end, result.peak_memory_bytes)
         for figure, value_of in RANKED_FIGURES.items():
             top = dict(self.gauges.top_tests.get(figure, {}))
-            for _, result in results:
+            for result in results:
                 if (value := value_of(result)) and value > top.get(result.id, 0):
                     top[result.id] = value
             tops[figure] = dict(heapq.nlargest(TOP_TESTS, top.items(), key=itemgetter(1)))

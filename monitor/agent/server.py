@@ -10,12 +10,15 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from civitals.monitor import faults
 from civitals.monitor.agent import steps
 from civitals.monitor.agent.agent import Agent
 from civitals.monitor.agent.sampled_job import SampledJob
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import protocol
+from civitals.monitor.model.report_tests import unpacked, with_blocks
 from civitals.monitor.protocol.channel import MAX_REQUEST_BYTES, Channel, Peer, short_address
 from civitals.monitor.replay import reports
 from civitals.monitor.replay.history import look_up
@@ -71,13 +74,15 @@ class _Conversation:
         self._channel = Channel(connection, protocol.Request, MAX_REQUEST_BYTES)
         self.peer = self._channel.peer()
         self._step: tuple[SampledJob, str] | None = None
+        self._takes_packed = False
 
     def hold(self) -> None:
         try:
             for request in self._channel.messages():
+                self._takes_packed |= getattr(request, "takes_packed", False)
                 reply = self._answer(request)
                 with contextlib.suppress(OSError):  # a `run` that could not wait for us may have left more to read
-                    self._channel.send(reply)
+                    self._send(reply)
         except OSError:
             pass
         except Exception as error:
@@ -88,6 +93,13 @@ class _Conversation:
             self._channel.close()
             if self._step:
                 steps.abandon(self._agent, *self._step)
+
+    def _send(self, reply: protocol.Reply) -> None:
+        if isinstance(reply, protocol.Verdict) and (packed := reply.report.packed):
+            for block in packed.blocks if self._takes_packed else ():
+                self._channel.send(protocol.Block(replace(block, figures=b"")))  # only the history needs those
+            reply.report = with_blocks(reply.report, []) if self._takes_packed else unpacked(reply.report)
+        self._channel.send(reply)
 
     def _answer(self, request: protocol.Request) -> protocol.Reply:
         if isinstance(request, protocol.Ping):

@@ -42,6 +42,7 @@ from civitals.monitor.model.report import Report
 from civitals.monitor.protocol.channel import Peer
 from civitals.monitor.protocol.client import connect
 from civitals.monitor.recorder.options import Options
+from civitals.monitor.run.own_limits import share_one_arena
 from civitals.monitor.sources import privileges
 from civitals.monitor.sources.exits import Exits
 from civitals.monitor.sources.process import boot_id
@@ -71,6 +72,7 @@ def agent(arguments: argparse.Namespace) -> int:
     except UserError as error:
         _warn(str(error))
         return os.EX_CONFIG  # systemd doesn't try again
+    share_one_arena()
     # Before any thread starts, so that all inherit it:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     exits = Exits() if config.discovery else None

@@ -6,6 +6,7 @@ from civitals.monitor.cli.unmonitored import complain
 from civitals.monitor.diagnosis.evidence.inferred_stops import ONE_TICK
 from civitals.monitor.diagnosis.evidence.oom_kills import kills_in
 from civitals.monitor.diagnosis.history_findings import with_history
+from civitals.monitor.diagnosis.packing import replay
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
 from civitals.monitor.history.comparison import compare
@@ -24,7 +25,7 @@ _UNSEEN_FAILURE = (
 
 
 def final_report(file: Path, outcome: str | None, baseline: Path | None) -> Report:
-    job = Job.replay(recording.read_records(file))
+    job = replay(recording.read_records(file)).job
     report, step = diagnose(job), job.first_step
     assert step
     is_news = outcome == "cancelled" and report.job.status not in ("interrupted", "timed_out")

@@ -49,7 +49,7 @@ def confirm_recorded(patience: float) -> None:
 def end_job(arguments: argparse.Namespace, patience: float) -> Report | None:
     """`None` if the job wants no verdict. Raises UserError."""
     try:
-        verdict = _daemon().ask(protocol.Hook("completed"), protocol.Verdict, patience)
+        verdict = _daemon().ask(protocol.Hook("completed", takes_packed=True), protocol.Verdict, patience)
     except AgentLost as reason:
         raise UserError(f"no word from the daemon about this job: {reason}") from reason
     os.environ.update(dict.fromkeys(verdict.switches, "1"))  # a runner's hook gets none of a workflow's variables

@@ -26,21 +26,22 @@ class RunOutput:
         """After an early verdict, the final one repeats only what has changed."""
         findings: list[object] = [(each.kind, each.cause, each.victim) for each in report.findings]
         self.final_report = report if report.job.exit_code is not None else None
-        self._save(report, "json")
+        first = [] if report.packed else ["json"]  # a large report's would hold the verdict up
+        self._save(report, first)
         if self._findings_shown and not findings:
             self.say("the job was not stopped after all, so disregard the verdict above")
         repeated, self._findings_shown = findings == self._findings_shown, findings
         self._write(terminal.headline(report) + "\n" if repeated else terminal.verdict(report))
         if not repeated and settings.ci_page():
             self._show_on_page(report)
-        self._save(report, "markdown")
-        self._save(report, "html")
+        self._save(report, [each for each in formats.FORMATS if each not in first])
 
-    def _save(self, report: Report, form: str) -> None:
-        if file := self._files.get(form):
+    def _save(self, report: Report, forms: list[str]) -> None:
+        for form, file in ((each, self._files[each]) for each in forms if each in self._files):
             try:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(formats.encode(report, form))
+                with file.open("wb") as opened:
+                    opened.writelines(formats.pieces(report, form))
             except Exception as error:
                 why = getattr(error, "strerror", None) or faults.report("a report could not be written")
                 self.say(f"can't write {file}: {why}")

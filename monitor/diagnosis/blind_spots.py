@@ -5,7 +5,7 @@ from civitals.monitor.diagnosis.evidence.containers import kill_in_anothers_cont
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.gpu_refusals import had_child
 from civitals.monitor.frameworks.framework import UNPROBED
-from civitals.monitor.model.report import AttemptResult, Finding
+from civitals.monitor.model.report import Finding
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.worker import Process
 
@@ -37,7 +37,7 @@ def _members(facts: Facts) -> list[Process]:
     return [each for each in facts.job.processes.values() if not each.ours and facts.job.is_in(each, facts.scope)]
 
 
-def about_names(facts: Facts, tests: list[AttemptResult], has_errors: bool) -> list[str]:
+def about_names(facts: Facts, has_errors: bool) -> list[str]:
     """How to get the tests' names and figures, where they are missing."""
     job, step = facts.job, facts.scope
     has_a_probe = any(not each.is_outside for each in facts.workers)
@@ -49,7 +49,7 @@ def about_names(facts: Facts, tests: list[AttemptResult], has_errors: bool) -> l
         remedy = _IN_A_CONTAINER
     if step.started.probe and not has_a_probe and any(each.framework is UNPROBED for each in facts.workers):
         return [f"civitals could not load into these tests' process, so they have no figures. {remedy}"]
-    if tests or job.is_incomplete or has_a_probe:
+    if facts.tests or job.is_incomplete or has_a_probe:
         return []
     if step.is_found:
         return [_NO_NAMES + (remedy if remedy is _IN_A_CONTAINER else _ON_THE_RUNNER)] * (job.saw_python and has_errors)
@@ -71,7 +71,7 @@ def about_containers(facts: Facts) -> list[str]:
     ][:3]
 
 
-def of_a_failure(facts: Facts, tests: list[AttemptResult], warnings: list[Finding]) -> list[str]:
+def of_a_failure(facts: Facts, warnings: list[Finding]) -> list[str]:
     """Why a shortage can't be ruled out, in a step that failed with no finding."""
     ended, workers = facts.scope.ended, facts.workers
     probed = [each for each in workers if not each.is_outside]
@@ -94,7 +94,7 @@ def of_a_failure(facts: Facts, tests: list[AttemptResult], warnings: list[Findin
     if it := next((each for each in tight if each.limit and each.limited > _NEAR_ITS_LIMIT * each.limit[1]), None):
         assert it.limit
         found.append(f"{it} reached {size(it.limited)} of its {limit_in_words(*it.limit)}, so it may have run out.")
-    if any(each.told_failures for each in workers) and not any(each.outcome == "failed" for each in tests):
+    if any(each.told_failures for each in workers) and not facts.tests.has_failures:
         found.append("The tests' own summary counts failures, but civitals could not see which tests failed, or why.")
     elif not saw_it_fail and any(each.attempts and each.exit and each.exit.status is None for each in probed):
         found.append("civitals did not see how the tests' session ended, so it may have missed failures.")
@@ -104,7 +104,7 @@ def of_a_failure(facts: Facts, tests: list[AttemptResult], warnings: list[Findin
         attempt.name
         for worker in probed
         for mark in worker.printed
-        for attempt in worker.attempts_before(mark.t)[-1:]
+        for attempt in worker.attempts.latest_before(mark.t)
         if attempt.children or had_child(facts.job, attempt)
     )
     if test := next(tests_with_helpers, None):

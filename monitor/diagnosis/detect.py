@@ -73,6 +73,6 @@ def detect(facts: Facts) -> tuple[list[Finding], list[str]]:
     found = [each for each in found if not facts.ignored.silences(each)]
     found = merge_cascades(sorted(found, key=lambda each: (each.rank, each.at_seconds or 0)))
     found = shortlist(found)
-    output_messages.name_suspects(found, facts.workers)
+    output_messages.name_suspects(found, facts)
     add_reruns(found, facts.workers)
     return found, failures

@@ -1,7 +1,7 @@
 """Adds to a report what a comparison with earlier runs has shown."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from civitals.monitor.diagnosis.ignore_rules import IgnoreRules
 from civitals.monitor.diagnosis.project_rules import settings_of
 from civitals.monitor.history.run_summary import trouble_of
-from civitals.monitor.model.history import Regression
+from civitals.monitor.model.history import FIELD_OF, Regression
 from civitals.monitor.model.records import Compared
 from civitals.monitor.model.report import AdviceStep, Contributor, Finding, HolderType, Report, shortlist
+from civitals.monitor.model.report_tests import tests_reaching
 from civitals.monitor.model.units import duration, size
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
@@ -52,7 +53,7 @@ def with_history(job: Job, step: Step, report: Report, latest: Compared | None =
         (each.type, each.test, each.measure): each for it in reversed(comparisons) for each in it.regressions
     }
     if regressions:
-        ignored, started = IgnoreRules(settings_of(job, step)), {test.id: test.at_seconds for test in report.tests}
+        ignored, started = IgnoreRules(settings_of(job, step)), _starts(report, regressions.values())
         heard = [each for each in regressions.values() if not ignored.covers("regression", each.measure, each.test)]
         for measure in _WORDS:
             alike = sorted((each for each in heard if each.measure == measure), key=lambda each: each.usual - each.now)
@@ -62,6 +63,12 @@ def with_history(job: Job, step: Step, report: Report, latest: Compared | None =
             findings += shown
     own = (each.comparison.baseline for each in reversed(compared) if each.step == step.started.step)
     return replace(report, findings=shortlist(findings), baseline=next(filter(None, own), UNSET))
+
+
+def _starts(report: Report, regressions: Collection[Regression]) -> dict[str, float | None]:
+    names = {each.test for each in regressions}
+    least = {FIELD_OF[each.measure]: each.now for each in sorted(regressions, key=lambda each: -each.now)}
+    return {each.id: each.at_seconds for each in tests_reaching(report, least) if each.id in names}
 
 
 def _finding(regression: Regression, at_seconds: float | None) -> Finding:

@@ -1,13 +1,14 @@
 """Sums a step up in one word."""
 
+from civitals.monitor.diagnosis.evidence.results import Results
 from civitals.monitor.diagnosis.evidence.stops import stop_of
 from civitals.monitor.model.kinds import JobStatus, kind_of
-from civitals.monitor.model.report import AttemptResult, Finding
+from civitals.monitor.model.report import Finding
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 
 
-def status_of(job: Job, step: Step, findings: list[Finding], tests: list[AttemptResult]) -> JobStatus:
+def status_of(job: Job, step: Step, findings: list[Finding], tests: Results) -> JobStatus:
     errors = {each.kind for each in findings if each.severity == "error"}
     if "runner_lost" in errors:
         return "lost"
@@ -27,8 +28,7 @@ def status_of(job: Job, step: Step, findings: list[Finding], tests: list[Attempt
     return "finished" if workers and all(worker.exit for worker in workers) else "lost"
 
 
-def _a_part_failed(job: Job, tests: list[AttemptResult]) -> bool:
+def _a_part_failed(job: Job, tests: Results) -> bool:
     """Never the reverse: a step can fail between two samples, so only the CI knows that a job passed."""
     steps = (each.status for each in job.context.entries if each.entry == "step")
-    last_outcomes = {test.id: test.outcome for test in tests}.values()
-    return any(steps) or any(each.status for each in job.steps.values()) or "failed" in last_outcomes
+    return any(steps) or any(each.status for each in job.steps.values()) or "failed" in tests.tally

@@ -9,23 +9,29 @@ from civitals.monitor.diagnosis.detect import detect
 from civitals.monitor.diagnosis.detectors.over_budget import check_of
 from civitals.monitor.diagnosis.events import events_of
 from civitals.monitor.diagnosis.evidence.facts import Facts
-from civitals.monitor.diagnosis.figures.attempts import results_of
 from civitals.monitor.diagnosis.figures.curves import curves_of
 from civitals.monitor.diagnosis.figures.gpu import gpu_summaries, polled_peak
 from civitals.monitor.diagnosis.figures.processes import heaviest_processes
+from civitals.monitor.diagnosis.figures.results import results_of
 from civitals.monitor.diagnosis.figures.shared_work import heaviest_shared
 from civitals.monitor.diagnosis.history_findings import with_history
 from civitals.monitor.diagnosis.job_status import status_of
 from civitals.monitor.diagnosis.live import STALL_SECONDS, stalls
 from civitals.monitor.model.kinds import JobStatus
 from civitals.monitor.model.report import Finding, JobSummary, Report, SampleGap, Stall, StepSummary
+from civitals.monitor.model.report_tests import unpacked
 from civitals.monitor.model.units import duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
 
 
-def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Report:
+def diagnose(job: Job, step: Step | None = None) -> Report:
+    return unpacked(diagnose_packed(job, step, with_curves=True))
+
+
+def diagnose_packed(job: Job, step: Step | None, with_curves: bool) -> Report:
+    """A large job's tests stay packed."""
     step = step or job.first_step
     if step is None:
         raise ValueError("it holds no step")
@@ -38,15 +44,15 @@ def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Re
             *(f"No test of this job matches the budget for {each!r}." for each in budgets.unmatched),
         ]
     summary = summarise(job, step, status_of(job, step, findings, tests))
-    peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests)) if peak]
+    peaks = [peak for peak in (summary.peak_memory_bytes, *(test.peak_memory_bytes for test in tests.listed)) if peak]
     summary.peak_memory_bytes = max(peaks, default=None)
     summary.gpu_peak_bytes = max(
-        filter(None, (summary.gpu_peak_bytes, *(test.gpu_peak_bytes for test in tests))), default=None
+        filter(None, (summary.gpu_peak_bytes, *(test.gpu_peak_bytes for test in tests.listed))), default=None
     )
     failed = any(each.severity == "error" for each in findings)
-    unseen = blind_spots.of_a_failure(facts, tests, findings) if summary.status == "failed" and not failed else []
+    unseen = blind_spots.of_a_failure(facts, findings) if summary.status == "failed" and not failed else []
     notes += unseen or blind_spots.about_containers(facts)
-    notes += blind_spots.about_names(facts, tests, failed)
+    notes += blind_spots.about_names(facts, failed)
     gaps = [
         SampleGap(round(gap.since - job.started.t, 3), round(gap.t - job.started.t, 3))
         for gap in job.context.gaps
@@ -59,7 +65,8 @@ def diagnose(job: Job, step: Step | None = None, with_curves: bool = True) -> Re
     report = Report(
         job=summary,
         findings=findings,
-        tests=tests,
+        tests=tests.listed,
+        packed=tests.packed or UNSET,
         shared=heaviest_shared(workers),
         processes=heaviest_processes(facts.steps, end),
         gpus=gpu_summaries(job.gpus),
@@ -84,7 +91,7 @@ def _framework_of(workers: list[Worker], findings: list[Finding]) -> str | None:
         if each.framework.has_process and (each.runs_tests or each.without_figures) and not each.is_superseded
     ]
     victim = next((each.victim for each in findings if each.victim), None)
-    its = (each for each in known if victim and known[1:] and any(test.name == victim for test in each.tests))
+    its = (each for each in known if victim and known[1:] and each.has_run(victim))
     return next(its, known[-1]).framework.name if known else None
 
 

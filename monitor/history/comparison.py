@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from civitals.monitor.history.differences import diff_of
+from civitals.monitor.history.packed_runs import line_up
 from civitals.monitor.history.recurrence import Look, look_at, precedent_of
 from civitals.monitor.history.regressions import Regressions
 from civitals.monitor.history.suite_changes import SuiteChanges
@@ -22,6 +23,7 @@ def compare(now: Run, earlier: Iterable[Run], baseline: Run | None = None) -> Co
 
     has_baseline_been_seen = False
     for run in earlier if now.troubles or not baseline else ():
+        line_up(run, now)
         look(run)
         if baseline is None:
             tests.add(run)
@@ -29,6 +31,7 @@ def compare(now: Run, earlier: Iterable[Run], baseline: Run | None = None) -> Co
         elif run.job.id == baseline.job.id:
             has_baseline_been_seen = True
     if baseline:
+        line_up(baseline, now)
         tests.add(baseline)
         suite.add(baseline)
         if not has_baseline_been_seen:
@@ -39,5 +42,5 @@ def compare(now: Run, earlier: Iterable[Run], baseline: Run | None = None) -> Co
     return Comparison(
         [replace(each, runs=0) if baseline else each for each in found],
         [(each, it) for each, it in pairs if it],
-        baseline and diff_of(baseline, now),
+        diff_of(baseline, now) if baseline else None,
     )

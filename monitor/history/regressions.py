@@ -25,8 +25,8 @@ class Regressions:
     """Takes the earlier runs one at a time, newest first: each may be large."""
 
     def __init__(self, now: Run, noise: Noise = FOR_A_WARNING) -> None:
-        passed = {test: each for test, each in now.tests.items() if each.outcome == "passed"}
-        self._job, self._now, self._noise = now.job, passed, noise
+        passed = _passed_in(now)
+        self._job, self._run, self._now, self._noise = now.job, now, passed, noise
         self._timed = {
             test: each.seconds for test, each in passed.items() if each.seconds and each.seconds > _PACE_SECONDS
         }
@@ -41,7 +41,8 @@ class Regressions:
         pairs = ((seconds, run.tests.get(test)) for test, seconds in self._timed.items())
         ratios = [now / then.seconds for now, then in pairs if then and then.seconds and then.outcome == "passed"]
         slowdown = max(1.0, median(ratios)) if len(ratios) >= _PACE_TESTS else 1.0
-        standing, moved = Standing.of(run.job, self._job), LazyLoads(run.tests, self._now)
+        today = _passed_in(self._run) if self._run.packed else self._now  # more have been unpacked by now
+        standing, moved = Standing.of(run.job, self._job), LazyLoads(run.tests, today)
         for test, before in self._before.items():
             if (figures := run.tests.get(test)) and figures.outcome == "passed":
                 before.append(_Before(moved.allowed_for(test), slowdown, standing))
@@ -57,6 +58,10 @@ class Regressions:
             heapq.nlargest(_MOST_OF_A_MEASURE, each, key=lambda it: it.now - it.usual) for each in by_measure.values()
         )
         return [each for many in worst for each in many]
+
+
+def _passed_in(run: Run) -> dict[str, Figures]:
+    return {test: each for test, each in run.tests.items() if each.outcome == "passed"}
 
 
 def _in_bytes(

@@ -1,11 +1,14 @@
 """Boils a report down to what later jobs need of it."""
 
 import string
+from collections.abc import Iterable
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from civitals.monitor.history.packed_runs import by_id, worth_comparing
 from civitals.monitor.model.blame import culprit_of
 from civitals.monitor.model.history import Figures, Run, Trouble
 from civitals.monitor.model.kinds import kind_of
@@ -15,39 +18,38 @@ _RUNS = 10
 
 
 def run_of(report: Report) -> Run:
-    tests: dict[str, Figures] = {}
-    for test in report.tests:
-        tests[test.id] = _together(tests[test.id], figures_of(test)) if test.id in tests else figures_of(test)
+    blocks = [replace(each, results=b"") for each in report.packed.blocks] if report.packed else []
+    victims = [name for each in report.findings for name in (each.victim, *each.later_victims) if name]
+    if blocks:
+        tests, levels = worth_comparing(blocks, victims), [each.start_level for each in blocks]
+        workers = _most_at_once((each.worker, each.at_seconds, each.until_seconds) for each in blocks)
+    else:
+        tests = by_id(((each.id, figures_of(each)) for each in report.tests), {})
+        workers, levels = most_at_once(report.tests), [lowest_start_level(report.tests)]
     short = (each for each in report.findings if each.is_for_lack_of_memory)
     for name in (name for each in short for name in (each.victim, *each.later_victims) if name and name in tests):
         tests[name] = replace(tests[name], was_cut_short=tests[name].outcome != "passed")
-    measured = ((each.peak_memory_bytes, each.memory_growth_bytes) for each in report.tests)
-    start = min((peak - growth for peak, growth in measured if peak and growth is not None), default=None)
-    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, most_at_once(report.tests), start)
+    start = min((each for each in levels if each is not None), default=None)
+    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, workers, start, blocks)
+
+
+def lowest_start_level(tests: list[AttemptResult]) -> int | None:
+    measured = map(attrgetter("peak_memory_bytes", "memory_growth_bytes"), tests)
+    return min((peak - growth for peak, growth in measured if peak and growth is not None), default=None)
 
 
 def most_at_once(tests: list[AttemptResult]) -> int:
+    known = ((each, each.at_seconds) for each in tests if each.at_seconds is not None)
+    return _most_at_once((each.worker, start, start + (each.duration_seconds or 0)) for each, start in known)
+
+
+def _most_at_once(stretches: Iterable[tuple[str, float, float]]) -> int:
     """By the time from each worker's first test to its last. Many a runner starts a new one for each file."""
     spans: dict[str, tuple[float, float]] = {}
-    for test in tests:
-        if test.at_seconds is not None:
-            spans[test.worker] = (
-                spans.get(test.worker, (test.at_seconds,))[0],
-                test.at_seconds + (test.duration_seconds or 0),
-            )
+    for worker, start, end in stretches:
+        spans[worker] = spans.get(worker, (start,))[0], end
     steps = sorted(each for start, end in spans.values() for each in ((start, 1), (end + 1e-9, -1)))
     return max(accumulate(step for _, step in steps), default=0)
-
-
-def _together(first: Figures, later: Figures) -> Figures:
-    """A rerun replaces a failure. Two steps may run one test at two sizes, and the smaller must not set the norm."""
-    if not first.outcome == later.outcome == "passed":
-        return first if later.outcome == "skipped" else later
-    longer = max(later, first, key=lambda each: each.seconds or 0)
-    larger = max(later, first, key=lambda each: each.growth or 0)
-    gpu = max(later, first, key=lambda each: each.gpu_growth or 0)
-    on_gpus = {name: getattr(gpu, name) for name in Figures.__struct_fields__ if name.startswith("gpu_")}
-    return replace(larger, seconds=longer.seconds, **on_gpus)
 
 
 def figures_of(test: AttemptResult) -> Figures:

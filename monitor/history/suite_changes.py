@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from civitals.monitor.history.lazy_loads import LazyLoads
 from civitals.monitor.history.noise import FOR_A_WARNING, Noise, usual
+from civitals.monitor.history.packed_runs import size_of, tests_in_both
 from civitals.monitor.history.run_summary import Standing, norm_among
 from civitals.monitor.model.history import Regression, Run
 from civitals.monitor.model.report import MAX_SHARED, JobSummary, Measure, SharedUse
@@ -104,8 +105,7 @@ class SuiteChanges:
 
 def are_comparable(earlier: Run, now: Run) -> bool:
     """A run that was cut short, or that ran other tests, says nothing of what is new."""
-    both = sum(test in now.tests for test in earlier.tests)
-    return _is_whole(earlier) and 2 * both >= max(len(earlier.tests), len(now.tests) / 2)
+    return _is_whole(earlier) and 2 * tests_in_both(earlier, now) >= max(size_of(earlier), size_of(now) / 2)
 
 
 def _is_whole(run: Run) -> bool:

@@ -3,10 +3,13 @@
 from msgspec import Struct
 
 from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.packed import PackedTests
 from civitals.monitor.model.report import Diff, JobSummary, Measure, Precedent, SharedUse, Subject
 
 BASELINE_FILE = "baseline"  # in a step's marks folder
 MAX_BASELINE_BYTES = 64 << 20
+# Of `Figures`, by measure. Only a budget has the last.
+FIELD_OF = {"memory": "growth", "gpu_memory": "gpu_growth", "time": "seconds", "retained": "retained"}
 
 
 class Figures(Struct, array_like=True, frozen=True, gc=False):
@@ -42,6 +45,7 @@ class Run(Struct, frozen=True):
     shared: list[SharedUse] | None = None  # an earlier release didn't keep it
     workers: int = 0  # the most tests that ran at once, or 0 if that is not known
     start_level: int | None = None  # the least memory with which a test began
+    packed: list[PackedTests] = []  # all the tests of a large run; `tests` then has only those worth comparing
 
 
 class Regression(Struct, frozen=True):

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from civitals.monitor.model.bounded_fields import Seconds, Text
 from civitals.monitor.model.history import History, Run
 from civitals.monitor.model.marks import Settings
+from civitals.monitor.model.packed import PackedTests
 from civitals.monitor.model.records import (
     Identity,
     JobStarted,
@@ -63,6 +64,7 @@ class Begin(_Message, tag="begin"):
     ci_time_limit: TimeLimit | None = None
     resume: bool = False  # a step that the daemon was recording before it restarted
     wants_curves: bool = True  # only the HTML page draws them
+    takes_packed: bool = False  # an earlier release needs a verdict with all its tests listed
 
     def job_started(self) -> JobStarted:
         return JobStarted(self.t, self.job_id, self.identity, self.unix_time)
@@ -76,6 +78,7 @@ class Hook(_Message, tag="hook"):
     """From a process of a found job. `completed` ends that job, and gets its verdict."""
 
     event: Literal["started", "completed"]
+    takes_packed: bool = False
 
 
 class AskAbilities(_Message, tag="ask_abilities"):
@@ -166,6 +169,12 @@ class Verdict(_Message, tag="verdict"):
 
     report: Report
     switches: list[str] = []  # the variables that the job's latest step had set, of those that silence a hook
+
+
+class Block(_Message, tag="block"):
+    """Of the `Verdict` that follows. In one message they would take several times their room."""
+
+    tests: PackedTests
 
 
 class Jobs(_Message, tag="jobs"):

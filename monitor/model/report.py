@@ -6,6 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from civitals.monitor.model.kinds import JobStatus, importance_of, kind_of
 from civitals.monitor.model.marks import Outcome
+from civitals.monitor.model.packed import AllTests
 
 Phase = Literal["collection", "setup", "call", "teardown", "exit"]
 TEST_PHASES = ("setup", "call", "teardown")
@@ -141,6 +142,13 @@ class AttemptResult(Struct, gc=False):
     # The parts of its time and growth that went to shared fixtures and first imports:
     shared_seconds: float = 0.0
     shared_memory_bytes: int = 0
+
+    @property
+    def weight(self) -> int:
+        """Its own growth, in RAM and on GPUs together."""
+        on_gpus = self.allocator_total("growth_bytes") if self.gpus else None
+        own = max(0, (self.memory_growth_bytes or 0) - self.shared_memory_bytes)
+        return own + (self.gpu_peak_bytes or 0 if on_gpus is None else on_gpus)
 
     @property
     def gpu_peak_is_exact(self) -> bool:
@@ -288,7 +296,7 @@ class Report(Struct, kw_only=True):
     format: int = 1
     job: JobSummary
     findings: list[Finding]
-    tests: list[AttemptResult]
+    tests: list[AttemptResult]  # only the heaviest, if there is `packed`
     shared: list[SharedUse] | None = None  # the heaviest, like the next; a log or an earlier release has none
     processes: list[ProcessUse] = []
     gpus: list[GpuSummary] = []
@@ -301,4 +309,5 @@ class Report(Struct, kw_only=True):
     events: list[Event] | UnsetType = UNSET  # only if there were some
     budgets: BudgetCheck | UnsetType = UNSET  # only if the project has some
     baseline: Diff | UnsetType = UNSET  # only with --baseline
+    packed: AllTests | UnsetType = UNSET  # in a large job's verdict; `report_tests.py` reads it. Not part of the JSON
     curves: list[Curve] | UnsetType = UNSET  # for the HTML page, and not part of the JSON

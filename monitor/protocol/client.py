@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from civitals.monitor import faults, settings
-from civitals.monitor.model.protocol import NearLimit, Notice, Refusal, Reply, Request, Stalled
+from civitals.monitor.model.protocol import Block, NearLimit, Notice, Refusal, Reply, Request, Stalled, Verdict
+from civitals.monitor.model.report_tests import with_blocks
 from civitals.monitor.protocol.channel import Channel, short_address
 
 _Reply = TypeVar("_Reply", bound=Reply)
@@ -39,16 +40,21 @@ class Client:
         self.lost = False
         self._unanswered = 0
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _SECONDS_TO_SEND)
-        self._channel = Channel(connection, Reply | Notice)
+        self._channel = Channel(connection, Reply | Notice | Block)
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         threading.Thread(target=self._read, name="agent-link", daemon=True).start()
 
     def _read(self) -> None:
+        blocks = []
         try:
             for message in self._channel.messages():
                 if isinstance(message, NearLimit | Stalled):
                     self.on_notice(message)
+                elif isinstance(message, Block):
+                    blocks.append(message.tests)
                 else:
+                    if isinstance(message, Verdict):
+                        message.report, blocks = with_blocks(message.report, blocks), []
                     self._replies.put(message)
         except OSError:
             pass

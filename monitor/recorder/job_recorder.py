@@ -11,7 +11,7 @@ from pathlib import Path
 from civitals.monitor import faults
 from civitals.monitor.diagnosis.history_findings import with_history
 from civitals.monitor.diagnosis.live import stack_target
-from civitals.monitor.diagnosis.report import diagnose
+from civitals.monitor.diagnosis.report import diagnose_packed
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
 from civitals.monitor.model.history import BASELINE_FILE, MAX_BASELINE_BYTES
@@ -129,7 +129,7 @@ class JobRecorder:
         for step, opened in self.steps.items() if thorough else ():
             self._note_trouble_with_marks(opened)
             self._check_for_stalls(step, opened)
-        if thorough or events:
+        if thorough or events or (marks and self.log.is_due):
             self.log.flush()
 
     def read_marks(self, ending: str | None, split_at: float = math.inf) -> list[records.Marked]:
@@ -183,7 +183,7 @@ class JobRecorder:
         """Of a step that has ended, or is being stopped. It takes the lock itself, but not while it reads history."""
         with self.lock:
             job, step, (baseline, with_curves) = self.job, self.job.steps[name], self._wishes_of(name)
-            report, has_ended = diagnose(job, step, with_curves), step.ended is not None
+            report, has_ended = diagnose_packed(job, step, with_curves), step.ended is not None
         history = HistoryUpdate(self._catalog, job.started, self.owner)
         compared = records.Compared(
             name, history.compare(report, baseline, _HISTORY_SECONDS if has_ended else _HURRIED_SECONDS)

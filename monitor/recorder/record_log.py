@@ -5,15 +5,18 @@ import os
 import shutil
 import sqlite3
 import time
+from itertools import chain
 from pathlib import Path
 
+from civitals.monitor.diagnosis.packing import Packer, replay
 from civitals.monitor.errors import UserError
-from civitals.monitor.model.records import JobStarted, Note, Record, SourceState
+from civitals.monitor.model.records import JobStarted, Marked, Note, Record, SourceState
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.store import locks, recording
 from civitals.monitor.timeline.job import Job
 
 _MAX_FAILURES = 60  # in a row, about one a second
+_MAX_WAITING_MARKS = 5000
 
 
 class RecordLog:
@@ -21,7 +24,7 @@ class RecordLog:
         self, path: Path, started: JobStarted, owner: int, daemon_boot: str | None = None, has_ended: bool = False
     ) -> None:
         """Takes over a recording of the same job that another agent left unfinished, or else one that `has_ended`."""
-        self.job, self.owner, self.boot = Job(started), owner, daemon_boot
+        self._packer, self.owner, self.boot = Packer(Job(started)), owner, daemon_boot
         self.problem: Exception | None = None
         self.has_summary = False  # on disk
         self._path = path
@@ -36,18 +39,28 @@ class RecordLog:
                 label = recording.read_label(path)
                 if label.owner != owner or (label.summary and not has_ended):
                     raise UserError("it belongs to another job")
-                if earlier := list(recording.read_records(path)):
-                    self.job, self._unwritten = _replay(path, earlier), []
+                if earlier := _replay(path):
+                    self._packer, self._unwritten = earlier, []
             self._writer = recording.Writer(path, owner, daemon_boot)
             if has_ended:
                 self._writer.remove_summary()
         except (OSError, sqlite3.Error, UserError) as error:
             self._give_up(error)
 
+    @property
+    def job(self) -> Job:
+        return self._packer.job
+
+    @property
+    def is_due(self) -> bool:
+        """So many marks wait to be written that they take room."""
+        waiting = (len(each.marks) for each in self._unwritten if isinstance(each, Marked))
+        return not self._failures and sum(waiting) > _MAX_WAITING_MARKS
+
     def add(self, record: Record) -> None:
         if self._writer:
             self._unwritten.append(record)
-        self.job.apply(record)
+        self._packer.apply(record)
 
     def note(self, note: Note) -> None:
         """Unless it would change nothing."""
@@ -108,9 +121,10 @@ def _make_folder(path: Path) -> None:
     path.parent.mkdir(exist_ok=True, mode=0o700)
 
 
-def _replay(path: Path, recorded: list[Record]) -> Job:
+def _replay(path: Path) -> Packer | None:
+    recorded = recording.read_records(path)
     try:
-        return Job.replay(recorded)
+        return replay(chain([first], recorded)) if (first := next(recorded, None)) else None
     except ValueError as error:
         raise recording.Damaged(f"the records of {path} don't fit together ({error})") from error
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
+from civitals.monitor.diagnosis.packing import replay
 from civitals.monitor.diagnosis.report import diagnose
 from civitals.monitor.errors import UserError
 from civitals.monitor.model import records
@@ -14,14 +15,13 @@ from civitals.monitor.model.report import JobSummary, Report
 from civitals.monitor.sources.mark_files import MarkFiles
 from civitals.monitor.store import recording
 from civitals.monitor.store.catalog import Catalog
-from civitals.monitor.timeline.job import Job
 
 CUT_OFF = "The recording stops before the job did: whatever recorded it was killed, or the machine went down."
 
 
 def report_of(path: Path, recorded: Iterator[records.Record] | None = None) -> Report:
     try:
-        return diagnose(Job.replay(recorded or recording.read_records(path)))
+        return diagnose(replay(recorded or recording.read_records(path)).job)
     except (ValueError, KeyError) as error:
         raise UserError(f"can't read {path} as a recording: it is damaged ({error})") from error
 

@@ -55,6 +55,11 @@ def spare_address_space() -> None:
     import threading
 
     threading.stack_size(1 << 20)
+    share_one_arena()
+
+
+def share_one_arena() -> None:
+    """Or what one thread has freed is of no use to the others."""
     with contextlib.suppress(ImportError, AttributeError):
         import ctypes
 

@@ -22,7 +22,7 @@ def describe_step(arguments: argparse.Namespace, say: Callable[[str], None]) -> 
         PROTOCOL, step, step, now, time.time(), job.identity, not arguments.no_probe, False, arguments.timeout
     )
     begin.named, begin.ci_time_limit, begin.wants_curves = job.named, job.time_limit, bool(arguments.html)
-    begin.settings = settings_here()
+    begin.settings, begin.takes_packed = settings_here(), True
     return begin
 
 

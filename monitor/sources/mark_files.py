@@ -7,8 +7,10 @@ import os
 import shutil
 import stat
 import time
+from bisect import bisect_right
 from collections.abc import Container
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -220,8 +222,8 @@ class MarkFiles:
         else:
             stream.size = start + len(chunk)
         *lines, unfinished = chunk.split(b"\n")
-        batches: list[Marked] = []
-        for line in lines:
+        batches = self._all_at_once(name, stream, chunk[: len(chunk) - len(unfinished)], lines, split_at)
+        for line in () if batches else lines:
             stream.offset += len(line) + 1
             try:
                 if len(line) > MAX_LINE_BYTES:
@@ -253,6 +255,24 @@ class MarkFiles:
         cost = max(stream.offset - start, _LEAST_LINE_BYTES * (len(lines) - dropped))
         self._bytes_read += stream.offset - start
         self._quota.spend(cost)
+        return batches
+
+    def _all_at_once(
+        self, name: str, stream: _Stream, data: bytes, lines: list[bytes], split_at: float
+    ) -> list[Marked]:
+        """The quick way, for lines that are all as they should be."""
+        try:
+            marks = _decoder.decode_lines(data) if max(map(len, lines)) <= MAX_LINE_BYTES else []
+        except (ValueError, RecursionError):
+            return []
+        if len(marks) != len(lines):
+            return []
+        batches = []
+        split = bisect_right(marks, split_at, key=attrgetter("t"))
+        for part in filter(None, (range(split), range(split, len(marks)))):
+            stream.offset += sum(map(len, lines[part.start : part.stop])) + len(part)
+            batches.append(Marked(self._step, name, stream.offset, marks[part.start : part.stop]))
+        self._losses.pop(name, None)
         return batches
 
     def close(self) -> None:

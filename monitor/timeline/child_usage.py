@@ -11,7 +11,7 @@ Readings = dict[Process, ProcessReading]
 def take_sample(worker: Worker, before: Readings, now: Readings, since: float) -> None:
     """`before` and `now` hold the worker's processes at the last tick and at this one, begun at `since`."""
     has_children = len(before) > 1 or len(now) > 1
-    for unsettled in worker.attempts[worker.settled :]:
+    for unsettled in worker.attempts.part(worker.settled):
         if has_children or unsettled.children:  # its last child may have gone a tick before it ended
             _follow_children(worker, unsettled, before, now, since)
     attempt = worker.attempt

@@ -31,7 +31,7 @@ def highest(before: Snapshot, now: Snapshot, active: Iterable[Worker]) -> Closes
         ClosestToLimit(each.used, each, now, None) for each in limits if each.inside(now) >= _JOBS_PART * each.used
     ]
     for worker in active:
-        attempt = max(worker.attempts[worker.settled :], key=lambda each: each.own_peak or 0, default=None)
+        attempt = max(worker.attempts.part(worker.settled), key=lambda each: each.own_peak or 0, default=None)
         process, peak = worker.process, attempt.own_peak if attempt else None
         if process is None or attempt is None or peak is None or process not in before.processes:
             continue

@@ -9,8 +9,16 @@ from civitals.monitor.timeline.spans import Span
 class Fixtures:
     def __init__(self) -> None:
         self.spans: list[Span] = []
+        self.recent: list[Span] = []  # those that no packed test has seen the last of
         self._live: dict[tuple[str, str], Span] = {}
         self._uses: list[marks.Uses] = []
+
+    def add(self, fixture: Span) -> None:
+        self.spans.append(fixture)
+        self.recent.append(fixture)
+
+    def settle(self, until: float) -> None:
+        self.recent = [each for each in self.recent if each.released is None or each.released >= until]
 
     def make_ready(self, fixture: Span, mark: marks.FixtureReady, t: float) -> None:
         fixture.end, fixture.failed = t, mark.failed

@@ -5,15 +5,19 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from civitals.monitor.model import gpu_marks
 from civitals.monitor.model.gpu_marks import PoolOpened, PoolStats
+from civitals.monitor.timeline.attempt_list import AttemptList
 from civitals.monitor.timeline.spans import Attempt, Span
 
 EMPTY = PoolStats(0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 _MAX_ERRORS = 20_000
+_SMALL = 128 << 10  # half of the least that counts
+_TESTS_TO_LOOK_BACK = 2000
 
 
 @dataclass(slots=True)
@@ -41,6 +45,25 @@ class Move:
         cached = self.before.reserved - self.before.allocated - (self.before.pinned or 0)
         return cached if 0 < cached <= _rise(self.before.total_released, self.after.total_released) else 0
 
+    def can_follow(self, start: PoolStats) -> bool:
+        """Whether it can be one with the moves since `start`, since only a few small tensors have come or gone."""
+        after = self.after
+        return (
+            after.reserved == start.reserved
+            and abs(after.allocated - start.allocated) < _SMALL
+            and abs((after.pinned or 0) - (start.pinned or 0)) < _SMALL
+            and (after.fraction, after.total_released) == (start.fraction, start.total_released)
+            and not (self.retries or self.ooms or self.released)
+            and self.owner.type == "test"
+        )
+
+    def take_in(self, later: Move) -> None:
+        highest = None if None in (self.highest_peak, later.highest_peak) else later.highest_peak
+        self.highest_peak = highest and max(highest, self.highest_peak or 0)
+        self.lowest_peak = max(self.lowest_peak, later.lowest_peak)
+        self.reserved_peak = max(self.reserved_peak, later.reserved_peak)
+        self.t, self.owner, self.after, self.allocated = later.t, later.owner, later.after, None
+
     @property
     def kept(self) -> int:
         """By its owner."""
@@ -55,6 +78,7 @@ class Pool:
     ooms: int = 0
     _peak_gets_reset: bool = False
     _times: list[float] = field(default_factory=list)
+    _merged: int = 0  # how many moves `merge_small` has been through
 
     def add(self, since: float, t: float, owner: Span, after: PoolStats, released: tuple[Attempt, ...]) -> None:
         before, since = (self.moves[-1].after, max(since, self.moves[-1].t)) if self.moves else (EMPTY, since)
@@ -90,6 +114,21 @@ class Pool:
         if allocated is not None and after.total_released is not None and after.total_released == before.total_released:
             bounds.append(after.reserved)  # nothing has gone back to the driver
         move.highest_peak = min((each for each in bounds if each >= move.lowest_peak), default=None)
+
+    def merge_small(self, until: float) -> None:
+        """The highest peak stays as it is, so that it keeps its moment and its test."""
+        moves = self.moves[self._merged : self._count_at(until)]
+        highest, is_open = max(moves, key=attrgetter("lowest_peak"), default=None), False
+        merged: list[Move] = []
+        for move in moves:
+            if is_open and move is not highest and move.can_follow(merged[-1].before):
+                merged[-1].take_in(move)
+            else:
+                merged.append(move)
+                is_open = move is not highest and move.can_follow(move.before)
+        done = slice(self._merged, self._merged + len(moves))
+        self.moves[done], self._times[done] = merged, [each.t for each in merged]
+        self._merged += len(merged)
 
     def kept_by(self, attempt: Attempt) -> int:
         moves = self.between(attempt.start, attempt.end or float("inf"))
@@ -152,7 +191,7 @@ class GpuAllocators:
         return self.forked.get(span, self.lasting) if span else self.lasting
 
     def apply(
-        self, mark: gpu_marks.GpuMark, since: float, t: float, owner: Span, attempts: list[Attempt], running: bool
+        self, mark: gpu_marks.GpuMark, since: float, t: float, owner: Span, attempts: AttemptList, running: bool
     ) -> None:
         attempt = attempts[-1] if running else None
         match mark:
@@ -166,7 +205,8 @@ class GpuAllocators:
                 pool.add(since, t, owner, mark.stats, self._released[1] if self._released[0] == since else ())
             case gpu_marks.TracebackFreed():
                 earlier = self._released[1] if self._released[0] == since else ()
-                found = next((each for each in attempts[:-2000:-1] if each.name == mark.id), None)
+                latest = islice(reversed(attempts), _TESTS_TO_LOOK_BACK)
+                found = next((each for each in latest if each.name == mark.id), None)
                 self._released = since, (*earlier[-63:], found) if found and found is not attempt else earlier
             case gpu_marks.SubtestEnded() if attempt:
                 for each in self.during(attempt):

@@ -1,7 +1,6 @@
 """The state of a job, brought up to date one record at a time."""
 
 from collections import ChainMap
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -26,7 +25,7 @@ from civitals.monitor.timeline.worker_assignment import WorkerAssignment, place_
 _MAX_DEPARTED, _MAX_NOTES = 1000, 200
 _SECONDS_TO_NOTICE_A_LOSS = 3.0  # a worker that ended earlier than that had been read to its end
 _HEARTBEAT = ("sleep", "touch")  # Jenkins runs these beside every step
-_NEEDS_EXPLAINING = (
+_NEEDS_EXPLAINING = {
     marks.Refused,
     marks.RanShort,
     marks.TimedOut,
@@ -35,7 +34,7 @@ _NEEDS_EXPLAINING = (
     marks.Interrupted,
     marks.Printed,
     marks.HeapFull,
-)
+}
 
 
 class Job:
@@ -62,17 +61,6 @@ class Job:
         self._look_again = False
         self._arrivals: list[Process] = []
 
-    @classmethod
-    def replay(cls, recorded: Iterable[records.Record]) -> "Job":
-        stream = iter(recorded)
-        first = next(stream, None)
-        if not isinstance(first, records.JobStarted):
-            raise ValueError("it holds no job")
-        job = cls(first)
-        for record in stream:
-            job.apply(record)
-        return job
-
     def apply(self, record: records.Record) -> None:
         """One that doesn't fit the others costs only itself."""
         try:
@@ -89,10 +77,7 @@ class Job:
                 self._apply_sample(record)
             case records.Marked():
                 self.offsets[record.step, record.stream] = record.offset
-                for mark in record.marks:
-                    self.now = max(self.now, mark.t)
-                    if self._assignment.apply(record, mark, self.now) and isinstance(mark, _NEEDS_EXPLAINING):
-                        self.snapshots.pin("failure")
+                self._apply_marks(record)
             case records.ProcessSeen():
                 self._see_process(record)
             case records.StepStarted() if record.step not in self.steps:
@@ -144,6 +129,16 @@ class Job:
                 self._rename(record.name)
             case _:
                 self.context.apply(record)
+
+    def _apply_marks(self, record: records.Marked) -> None:
+        probed = self._assignment.probed_worker_of(record)
+        for mark in record.marks:
+            if mark.t > self.now:
+                self.now = mark.t
+            if probed:
+                probed.apply(mark)
+            if (probed or self._assignment.apply(record, mark, self.now)) and type(mark) in _NEEDS_EXPLAINING:
+                self.snapshots.pin("failure")
 
     def _rename(self, name: str) -> None:
         self.context.named = True

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,16 +14,17 @@ from civitals.monitor.model import marks
 from civitals.monitor.model.case_ids import one_of
 from civitals.monitor.model.gpu_marks import GpuMark
 from civitals.monitor.model.kinds import kind_of
-from civitals.monitor.model.report import TEST_PHASES, Phase
+from civitals.monitor.model.report import TEST_PHASES, Phase, SharedUse
+from civitals.monitor.timeline.attempt_list import AttemptList, PackedResults
 from civitals.monitor.timeline.fixtures import Fixtures
 from civitals.monitor.timeline.gpu_allocators import GpuAllocators
 from civitals.monitor.timeline.spans import Attempt, Span
+from civitals.monitor.timeline.time_spent import TimeSpent
 from civitals.monitor.timeline.unprobed_tests import UnprobedTests
 from civitals.monitor.timeline.usage_changes import SpaceChange, UsageChanges
 
 _MAX_FAILURES = 200
 _MAX_OPEN_SPANS = 50
-_S = TypeVar("_S", bound=Span)
 _ASIDES = {"import": "the first import of {}", "report": "test reports kept by {}"}
 
 
@@ -54,11 +56,13 @@ class Session:
         self.name = name
         self.framework = framework_of(header.framework)
         self.harness = Span("harness", self.framework.harness, header.t)
-        self.is_outside = not self.framework.has_probe
+        self.is_outside, self._has_a_heap = not self.framework.has_probe, self.framework.has_a_heap
         self.stretches = UnprobedTests()
         self.printed: list[marks.Printed] = []
         self.in_passing: list[marks.Printed] = []
-        self.attempts: list[Attempt] = []
+        self.attempts = AttemptList()
+        self.packed_until = 0.0
+        self.packed_shared: list[SharedUse] = []  # the heaviest until then
         self.collections: list[Span] = []
         self.files: list[Span] = []
         self.heap: list[HeapReading] = []
@@ -102,18 +106,21 @@ class Session:
         return self.last_mark_at + 1e-6
 
     def apply(self, mark: marks.Mark) -> None:
-        t = self.last_mark_at = max(mark.t, self.last_mark_at)
-        self.has_lost_marks = False
-        if self.framework.has_a_heap and isinstance(mark, marks.Measured) and mark.r:
+        t = self.last_mark_at = mark.t if mark.t > self.last_mark_at else self.last_mark_at
+        self.has_lost_marks, attempt = False, self.attempt
+        if self._has_a_heap and isinstance(mark, marks.Measured) and mark.r:
             mark = replace(mark, r=self._with_garbage(mark.r))
-        if isinstance(mark, marks.Call):
-            if self.attempt:
-                self.attempt.call_at = t
-        elif isinstance(mark, marks.Teardown):
-            if self.attempt:
-                self.attempt.teardown_at = t
-        elif isinstance(mark, marks.AttemptStart):
+        # Every test has these four, and `isinstance` is slow to say no.
+        if type(mark) is marks.Call:
+            if attempt:
+                attempt.call_at = t
+        elif type(mark) is marks.Teardown:
+            if attempt:
+                attempt.teardown_at = t
+        elif type(mark) is marks.AttemptStart:
             self._start_attempt(mark, t)
+        elif type(mark) is marks.AttemptEnd and attempt:
+            self._conclude(attempt, mark, t)
         elif isinstance(mark, marks.Running):
             self._start_stretch(mark, t)
         elif isinstance(mark, marks.Concluded):
@@ -134,20 +141,23 @@ class Session:
         return replace(reading, kept_by_malloc=max(0, reading.memory - self._memory_before_tests))
 
     def _start_attempt(self, mark: marks.AttemptStart, t: float) -> None:
-        self._end_attempt(t)
-        self.attempt = Attempt(
-            "test",
-            mark.id,
-            t,
-            first=mark.r,
-            peak_was_reset=mark.reset,
-            forked_pid=mark.pid,
-            time_limit=mark.time_limit,
-        )
+        if self._open or self.attempt:
+            self._end_attempt(t)
+        attempt = self.attempt = Attempt("test", mark.id, t)
+        attempt.first, attempt.peak_was_reset = mark.r, mark.reset
+        attempt.forked_pid, attempt.time_limit = mark.pid, mark.time_limit
         self._level_before_fork = self.usage.level
         self._measure(mark.r, t)
-        self._open = [self.attempt]
-        self.attempts.append(self.attempt)
+        self._open = [attempt]
+        self.attempts.recent.append(attempt)
+
+    def _conclude(self, attempt: Attempt, mark: marks.AttemptEnd, t: float) -> None:
+        self._measure(mark.r, t)
+        attempt.outcome, attempt.last = mark.outcome, mark.r
+        self.has_failures |= mark.outcome == "failed"
+        if mark.captured:
+            self.usage.hand_over_output(attempt, mark.captured, t)
+        self._end_attempt(t)
 
     def _start_stretch(self, mark: marks.Running, t: float) -> None:
         self._measure(mark.r, t)
@@ -160,28 +170,52 @@ class Session:
             self.stretches.begin(self.attempts[-1], mark)
 
     @property
-    def without_figures(self) -> list[Attempt]:
+    def without_figures(self) -> AttemptList:
         """They shared their process, or were too quick to be seen in it."""
         return self.stretches.without_figures
 
     @property
-    def tests(self) -> list[Attempt]:
-        """Each attempt once."""
-        return [*self.with_figures, *self.without_figures]
+    def tests(self) -> Iterator[Attempt]:
+        """Each attempt once. That is slow in a large job."""
+        return chain(filter(self._is_a_test, self.attempts), self.without_figures)
+
+    def has_run(self, test: str) -> bool:
+        recent = (*self.recent_with_figures, *self.without_figures.recent)
+        packed = (*self.attempts.results, *self.without_figures.results)
+        return any(each.name == test for each in recent) or any(hash(test) in each.id_hashes for each in packed)
 
     @property
-    def with_figures(self) -> list[Attempt]:
-        """A test whose end may have been lost is left out: it would pass for the one that was running."""
-        known = self.attempts[:-1] if self.has_lost_marks and self.attempt else self.attempts
-        return [each for each in known if not each.sharers] if self.stretches.have_begun else known
+    def notable_tests(self) -> list[Attempt]:
+        return [*filter(self._is_a_test, self.attempts.notable), *self.without_figures.notable]
+
+    @property
+    def failed_tests(self) -> Iterator[Attempt]:
+        return chain(filter(self._is_a_test, self.attempts.failed()), self.without_figures.failed())
+
+    @property
+    def recent_with_figures(self) -> list[Attempt]:
+        return list(filter(self._is_a_test, self.attempts.recent))
+
+    def _is_a_test(self, attempt: Attempt) -> bool:
+        """One whose end may have been lost is left out: it would pass for the one that was running."""
+        return not (attempt.sharers or (self.has_lost_marks and attempt is self.attempt))
+
+    def add_time(self, spent: TimeSpent, until: float) -> None:
+        self.attempts.add_time(spent, until)
+        self.without_figures.add_time(spent, until)
+
+    def pack(self, number: int, until: float, results: PackedResults | None, shared: list[SharedUse]) -> None:
+        """The oldest attempts, and all else from before `until`."""
+        self.usage.merge_small(until)
+        for pool in self.pools.lasting:
+            pool.merge_small(until)
+        self.fixtures.settle(until)
+        del self._pid_boundaries[: bisect_left(self._pid_boundaries, until, key=lambda each: each[0])]
+        self.packed_until, self.packed_shared = until, shared
+        self.attempts.pack(number, results)
 
     def _apply_boundary(self, mark: marks.Mark, t: float) -> None:
         match mark:
-            case marks.AttemptEnd() if self.attempt:
-                self.attempt.outcome, self.attempt.last = mark.outcome, mark.r
-                self.has_failures |= mark.outcome == "failed"
-                self.usage.hand_over_output(self.attempt, mark.captured, t)
-                self._end_attempt(t)
             case marks.ForkDied() if self.attempt:
                 self.attempt.forked_status = mark.status
                 self._end_attempt(t)
@@ -193,7 +227,7 @@ class Session:
             case marks.AsideEnd() if self.owner.role:
                 self._open.pop().end = t
             case marks.FixtureStart():
-                self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures.spans)
+                self._begin(Span("fixture", mark.name, t, scope=mark.scope), self.fixtures.add)
             case marks.FixtureReady() if self.owner.type == "fixture":
                 self.fixtures.make_ready(self._open.pop(), mark, t)
             case marks.FixtureTeardown() | marks.FixtureDone() | marks.Uses():
@@ -211,7 +245,7 @@ class Session:
             case marks.Settings():
                 self.settings = mark
             case marks.CollectStart():
-                self._begin(Span("harness", mark.path, t), self.collections)
+                self._begin(Span("harness", mark.path, t), self.collections.append)
             case marks.CollectEnd() if self._open and self.owner.type == "harness":
                 self._finish(self._open.pop(), t)
             case marks.Ended():
@@ -253,10 +287,10 @@ class Session:
         self._file = Span("harness", path, t) if path else None
         self.files += filter(None, [self._file])
 
-    def _begin(self, span: Span, spans: list[Span]) -> None:
+    def _begin(self, span: Span, keep: Callable[[Span], None]) -> None:
         if len(self._open) < _MAX_OPEN_SPANS:
             self._open.append(span)
-            spans.append(span)
+            keep(span)
 
     def _finish(self, span: Span, t: float) -> None:
         span.end = t
@@ -281,6 +315,9 @@ class Session:
         if reading is None:
             return
         before = self.usage.level
+        if reading == before:  # a test that starts at once shares the last one's
+            self.usage.read_at = t
+            return
         self.usage.measure(reading, t, self.owner, self.attempt, imported)
         if before is None or before.last_pid != reading.last_pid:
             self._pid_boundaries.append((t, reading.last_pid, self.owner))
@@ -296,7 +333,7 @@ class Session:
             return Activity(None, "exit", self.exit.t)
         if self.is_unknown_at(t):
             return Activity(None, None, self.last_mark_at)
-        attempt = _latest(self.attempts, t)
+        attempt = next(iter(self.attempts.latest_before(t)), None)
         if attempt and attempt.overlaps(t, t):
             return Activity(attempt, *attempt.phase_at(t))
         if self.framework.has_a_heap:
@@ -336,21 +373,17 @@ class Session:
         span, phase, _ = self.activity_at(t)
         return (phase == "setup" and self.fixtures.failed_at(t)) or span or self.harness
 
-    def attempts_before(self, t: float) -> list[Attempt]:
-        return self.attempts[: bisect_left(self.attempts, t, key=lambda attempt: attempt.start)]
-
     def tests_with_live_threads(self, t: float) -> list[str]:
         return next((mark.left_by for mark in reversed(self._threads_left) if mark.t <= t), [])
 
     def attempts_between(self, start: float, end: float) -> Iterator[Attempt]:
         if self.is_unknown_at(start):
             return iter(())
-        first = max(0, bisect_left(self.attempts, start, key=lambda attempt: attempt.start) - 1)
-        last = bisect_left(self.attempts, end, key=lambda attempt: attempt.start)
-        return (attempt for attempt in self.attempts[first:last] if attempt.overlaps(start, end))
+        indices = range(max(0, self.attempts.count_before(start) - 1), self.attempts.count_before(end))
+        return (attempt for attempt in map(self.attempts.__getitem__, indices) if attempt.overlaps(start, end))
 
 
-def _latest(spans: list[_S], t: float) -> _S | None:
+def _latest(spans: list[Span], t: float) -> Span | None:
     """The last to have begun by then."""
     index = bisect_left(spans, t, key=lambda span: span.start)
     return spans[index - 1] if index else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from civitals.monitor.model.marks import START_UP, Outcome, Reading
 from civitals.monitor.model.report import Phase
@@ -21,11 +21,15 @@ class ChildUsage:
     surviving_cpu: float = 0.0  # used during the attempt by those that outlived it
     ended_cpu: float = 0.0  # seen to be used during it by those that didn't
     ended_cpu_earlier: float = 0.0  # used before it by those that didn't
-    cpu: dict[object, tuple[float, float]] = field(default_factory=dict)  # by process: at the start, and the latest
+    cpu: dict[Any, tuple[float, float]] = field(default_factory=dict)  # by process: at the start, and the latest
+
+
+class _WeaklyReferable:
+    __slots__ = ("__weakref__",)
 
 
 @dataclass(eq=False, slots=True)
-class Span:
+class Span(_WeaklyReferable):
     """A test's attempt, the setup of a fixture that outlives a test, or the harness's own work."""
 
     type: Literal["test", "fixture", "harness"]
@@ -59,7 +63,6 @@ class Attempt(Span):
     time_limit: float | None = None
     is_guarded: bool = False  # a guard ended it, so it has failed however its process went
     sharers: tuple[str, ...] = ()  # it is only a stretch in which these ran, and none of them has figures
-    stretches: Sequence[Attempt] = ()  # those that it ran in, if it has no figures of its own
     is_whole: bool = False  # it is the whole of its process, and the other tests there are its cases
     told_seconds: float | None = None  # by its framework
     # From samples:
@@ -68,10 +71,19 @@ class Attempt(Span):
     sampled_cpu_seconds: float = 0.0
     children: ChildUsage | None = None
     in_helpers: int = 0  # by how much the processes that tests share grew meanwhile
+    stands_for: int = 1  # how many tests' small changes are charged to it
+    stretches: Sequence[Attempt] = ()  # those that it ran in, if it has no figures of its own
+
+    @property
+    def is_notable(self) -> bool:
+        """Some detector searches for such ones."""
+        is_slow = self.time_limit and self.end and self.end - self.start > self.time_limit / 2
+        return bool(is_slow or self.forked_status is not None or (self.outcome == "unfinished" and not self.sharers))
 
     @property
     def most_mapped(self) -> int:
-        return max(self.sampled_mapped_files, *(each.mapped_files for each in (self.first, self.last) if each), 0)
+        first, last = self.first, self.last
+        return max(self.sampled_mapped_files, first.mapped_files if first else 0, last.mapped_files if last else 0)
 
     @property
     def own_peak(self) -> int | None:

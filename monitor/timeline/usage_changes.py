@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import NamedTuple
 
 from civitals.monitor.model import marks
@@ -11,6 +12,7 @@ from civitals.monitor.timeline.background_threads import BackgroundThreads
 from civitals.monitor.timeline.spans import Attempt, Span
 
 _NOTHING = marks.Reading(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+_SMALL = MIB // 2  # half of what a reading is trusted to
 
 
 class Change(NamedTuple):
@@ -35,6 +37,7 @@ class SpaceChange(NamedTuple):
 class UsageChanges:
     def __init__(self) -> None:
         self.changes: list[Change] = []
+        self.merged = 0  # how many of those `merge_small` has been through
         self.space: list[SpaceChange] = []
         self.background = BackgroundThreads()
         self.level: marks.Reading | None = None
@@ -83,7 +86,7 @@ class UsageChanges:
                 )
             )
         fork = attempt if attempt and attempt.forked_pid else None
-        if min(memory, threads, descriptors) < 0 and attempt and owner.type == "harness":
+        if attempt and owner.type == "harness" and min(memory, threads, descriptors) < 0:
             # An import or a plugin set off a collection of the test's garbage, or a joined thread has only now gone.
             self._add(Change(t, attempt, fork, 0, 0, 0, 0, min(0, threads), min(0, descriptors)))
             owner, threads, descriptors = attempt if memory < 0 else owner, max(0, threads), max(0, descriptors)
@@ -103,9 +106,54 @@ class UsageChanges:
             self._add(Change(t, attempt, None, -amount, -amount))
             self._add(Change(t, output, None, amount, amount))
 
+    def merge_small(self, until: float) -> None:
+        """Small changes add up, and go to the owner who takes them past a step. The kernel counts in steps too."""
+        end = bisect_right(self.changes, until, self.merged, key=lambda each: each.t)
+        merged: list[Change] = []
+        pending: dict[tuple[str, str], _Sum] = {}
+        for change in self.changes[self.merged : end]:
+            t, owner, fork, memory, virtual, kept, *counts = change
+            is_small = abs(memory) < _SMALL and abs(virtual) < _SMALL and abs(kept) < _SMALL
+            if is_small and fork and fork.outcome in ("passed", "skipped"):
+                continue
+            if fork or any(counts) or not is_small or not (key := _interchangeable_owners(owner)):
+                merged.append(change)
+                continue
+            total = pending.get(key) or pending.setdefault(key, _Sum(owner))
+            if total.add(change) >= _SMALL:
+                merged.append(pending.pop(key).as_change(t))
+        merged += [each.as_change(self.changes[end - 1].t) for each in pending.values()]
+        self.changes[self.merged : end] = merged
+        self.merged += len(merged)
+
     def _add(self, change: Change) -> None:
         change.owner.memory += change.memory
         self.changes.append(change)
+
+
+def _interchangeable_owners(owner: Span) -> tuple[str, str] | None:
+    if owner.type == "test" and not owner.in_background:
+        return "test", getattr(owner, "outcome", "")
+    return (owner.role, owner.name) if owner.type == "harness" and not owner.module else None
+
+
+class _Sum:
+    def __init__(self, owner: Span) -> None:
+        self._owner, self._owners = owner, 1
+        self._memory = self._virtual = self._kept = 0
+
+    def add(self, change: Change) -> int:
+        """Returns its size."""
+        self._owner, self._owners = change.owner, self._owners + (change.owner is not self._owner)
+        self._memory += change.memory
+        self._virtual += change.virtual
+        self._kept += change.kept
+        return max(abs(self._memory), abs(self._virtual), abs(self._kept))
+
+    def as_change(self, t: float) -> Change:
+        if isinstance(self._owner, Attempt):
+            self._owner.stands_for += self._owners - 1
+        return Change(t, self._owner, None, self._memory, self._virtual, self._kept)
 
 
 def _rise(before: int | None, now: int | None) -> int:

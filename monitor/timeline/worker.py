@@ -98,6 +98,8 @@ class Worker(Session):
 
     def starter_of(self, process: Process) -> Span:
         """Several tests may fit in the tick in which it started; the pid counter tells which it was."""
+        if process.started < self.packed_until:
+            return self.owner_at(process.started)
         boundaries = self._pid_boundaries
         for index in range(bisect_left(boundaries, process.started, key=lambda each: each[0]), len(boundaries)):
             t, last_pid, owner = boundaries[index]

@@ -29,6 +29,15 @@ class WorkerAssignment:
         self._workers_by_process: dict[tuple[int, int], Worker] = {}
         self._by_worker: dict[Worker, Readings] = {}
 
+    def probed_worker_of(self, record: records.Marked) -> Worker | None:
+        """If all of those marks are one probe's, and so need no sorting out. Nearly all are."""
+        file = record.step, record.stream
+        worker = self._streams.get(file)
+        if worker is None or worker.is_outside or file in self._switches or marks.Switch in map(type, record.marks):
+            return None
+        self.active[worker] = None
+        return worker
+
     def apply(self, record: records.Marked, mark: marks.Mark, now: float) -> bool:
         """Says whether a worker took the mark."""
         file = record.step, record.stream
@@ -90,7 +99,7 @@ class WorkerAssignment:
         names = {
             _short(each) for each in ([mark.id] if isinstance(mark, marks.Concluded) else getattr(mark, "ids", ()))
         }
-        failed = (it for each in lately if each.has_failures for it in each.attempts if it.outcome == "failed")
+        failed = (it for each in lately if each.has_failures for it in each.attempts.failed())
         return bool(names) and any(_short(each.name) in names for each in failed)
 
     def _has_inner_step(self, step: str, t: float) -> bool:

@@ -150,7 +150,7 @@ def _about_fixture(shortage: Shortage, top: Holding, amount: str) -> str:
         )
     if since is None or span.failed:
         return f"Shrink fixture `{top.name}` ({facts}), load only what each test needs, or {shortage.resource.more}."
-    users = worker.attempts_before(since)[-2:-1]  # the last one is the first that didn't use it
+    users = worker.attempts.latest_before(since, 2)[:-1]  # the last one is the first that didn't use it
     last = f", last used by {users[0].name}" if users else ""
     return f"Narrow fixture `{top.name}` ({facts}{last}), so that it is freed after the tests that use it."
 

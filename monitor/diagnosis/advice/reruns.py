@@ -5,10 +5,10 @@ from civitals.monitor.timeline.worker import Worker
 
 
 def add_reruns(findings: list[Finding], workers: list[Worker]) -> None:
-    """Looking for a test takes a pass over them all, so that is done only where there are several frameworks."""
+    """A test is looked for only where there are several frameworks."""
     named = [each for each in workers if (each.runs_tests or each.without_figures) and not each.is_superseded]
     is_mixed = len({each.framework.name for each in named}) > 1
     for finding in findings:
         if finding.victim and finding.phase != "collection":
-            its = (each for each in named if not is_mixed or any(it.name == finding.victim for it in each.tests))
+            its = (each for each in named if not is_mixed or each.has_run(finding.victim))
             finding.rerun = next((each.framework.command_for(finding.victim) for each in its), None)

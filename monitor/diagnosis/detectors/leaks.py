@@ -1,7 +1,8 @@
 """Warns of what tests keep leaving behind. One test's growth can't be told from a warm-up, so it has to recur."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -70,14 +71,13 @@ def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
             sessions[worker.parent or worker].append(worker)
     leaked: dict[str, tuple[_Rule, Held]] = {}
     for workers in sessions.values():
-        attempts = sorted((each for worker in workers for each in worker.attempts), key=lambda each: each.start)
         for rule, held in _held_at_the_end(job, step, workers):
             held = {
                 span: each
                 for span, each in held.items()
                 if _answers_for_it(span, rule) and not ignored.covers("leak", rule.cause, span.name)
             }
-            if left := _leaked(rule, held, attempts):
+            if left := _leaked(rule, held, workers):
                 leaked.setdefault(rule.cause, (rule, {}))[1].update(left)
     yield from (_finding(job, rule, held) for rule, held in leaked.values() if not has_run_out(rule.cause, found))
 
@@ -149,7 +149,7 @@ def _survivors(job: Job, step: Step, workers: list[Worker]) -> Held:
     return held
 
 
-def _leaked(rule: _Rule, held: Held, attempts: list[Attempt]) -> Held:
+def _leaked(rule: _Rule, held: Held, workers: list[Worker]) -> Held:
     found = {
         span: each
         for span, each in held.items()
@@ -158,20 +158,35 @@ def _leaked(rule: _Rule, held: Held, attempts: list[Attempt]) -> Held:
     if sum(held.values()) < rule.recurring:
         return found
     for key, warm_ups, factor in _GROUPS:
-        groups: defaultdict[str, list[Attempt]] = defaultdict(list)
-        for attempt in attempts:
-            if attempt not in found:
-                groups[key(attempt.name)].append(attempt)
-        for members in groups.values():
-            amounts = [held.get(each, 0) for each in members]
+        rest = {span: each for span, each in held.items() if span not in found}
+        for members, amounts in _large_groups(rest, key, factor * rule.recurring, rule.quota, workers):
             recurring = sorted(amounts, reverse=True)[warm_ups:]
-            if sum(recurring) - rule.quota * len(members) >= factor * rule.recurring:
+            if sum(recurring) - rule.quota * len(amounts) >= factor * rule.recurring:
                 level = [min(each, recurring[0]) for each in amounts]
                 if sum(level[len(level) // 2 :]) >= _STILL_GROWING * sum(level):
                     # Among different tests, one that dwarfs the rest was still a warm-up.
                     most = max(amounts) if key is family else 2 * recurring[0]
-                    found |= {each: min(held[each], most) for each in members if each in held}
+                    found |= {each: min(held[each], most) for each in members}
     return found
+
+
+def _large_groups(
+    held: Held, key: Callable[[str], str], least: int, quota: int, workers: list[Worker]
+) -> Iterable[tuple[list[Attempt], list[int]]]:
+    """Of each that may have left `least` beyond its quota: those who hold some, and what each test left, in order."""
+    beyond: Counter[str] = Counter()
+    for span, amount in held.items():
+        beyond[key(span.name)] += amount - quota * _tests_behind(span)
+    groups = {name: (list[Attempt](), list[int]()) for name, amount in beyond.items() if amount >= least}
+    for attempt in heapq.merge(*(each.attempts for each in workers if groups), key=lambda each: each.start):
+        if group := groups.get(key(attempt.name)):
+            group[0].extend([attempt] * (attempt in held))
+            group[1].append(held.get(attempt, 0))
+    return groups.values()
+
+
+def _tests_behind(span: Span) -> int:
+    return span.stands_for if isinstance(span, Attempt) else 1
 
 
 def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, AdviceStep | str]:
@@ -181,14 +196,15 @@ def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, Advice
     if (top.amount or 0) < _DOMINANT * split.total and top.type != "fixture":
         files = {span.name.partition("::")[0] for span in held}
         where = f" in {files.pop()}" if len(files) == 1 else ""
-        return f"{count(len(held), 'test')}{where} left {total} {behind} between them, {stayed}.", SPREAD
+        tests = count(sum(map(_tests_behind, held)), "test")
+        return f"{tests}{where} left {total} {behind} between them, {stayed}.", SPREAD
     if (span := split.largest_of("leak").span) and span.in_background:
         return f"A thread that {top.name} left running took {amount}.", f"Make {top.name} stop its threads."
     if span and span.type == "fixture":
         summary = f"Fixture {top.name} left {amount} {behind} after its scope had ended."
         summary += f" Others bring that to {total}." if total != amount else ""
         return summary, f"Give `{top.name}` a teardown that releases what it set up."
-    cases = sum(family(span.name) == top.name for span in held)
+    cases = sum(_tests_behind(span) for span in held if family(span.name) == top.name)
     summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} {behind}, {stayed}."
     if total != amount:
         summary += f" Other tests bring that to {total}."

@@ -93,7 +93,7 @@ def detect_slow_tests(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
     close: list[tuple[float, float, Attempt]] = [
         (took / each.time_limit, took, each)
         for worker in facts.workers
-        for each in worker.attempts
+        for each in worker.attempts.notable
         if each.time_limit
         and each.end
         and each.outcome == "passed"

@@ -53,7 +53,7 @@ def _name_the_services_victims(facts: Facts, kill: Kill, finding: Finding) -> No
     """Those that failed from then on. They are not accused: they may only have found it gone."""
     assert kill.process
     failed = sorted(
-        (each for worker in facts.workers for each in worker.tests if each.outcome == "failed"),
+        (each for worker in facts.workers for each in worker.failed_tests),
         key=lambda each: each.end or 0,
     )
     lived_on = kill.process.top.outlived(kill.event.t + AFTERMATH_SECONDS)
@@ -109,7 +109,7 @@ def _explain(job: Job, kill: Kill) -> tuple[Finding, Activity]:
 
 def _cut_short(workers: list[Worker], since: float, t: float) -> list[str]:
     """Of the tests that only the output names."""
-    tests = (test for each in workers if not each.framework.has_process for test in each.tests)
+    tests = (test for each in workers if not each.framework.has_process for test in each.notable_tests)
     ended = (each for each in tests if each.outcome == "unfinished" and (each.end or t) >= since)
     return [each.name for each in ended if each.start < t + AFTERMATH_SECONDS]
 

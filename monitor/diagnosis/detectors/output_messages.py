@@ -86,7 +86,7 @@ def _messages_of(job: Job, worker: Worker) -> list[tuple[Worker, Printed]]:
 def _stretch_of(worker: Worker, mark: Printed) -> Attempt | None:
     if worker.is_superseded:
         return None
-    recent = reversed(worker.attempts_before(mark.t + 1e-6)[-50:])
+    recent = reversed(worker.attempts.latest_before(mark.t + 1e-6, 50))
     return next((each for each in recent if set(each.sharers or [each.name]) == set(mark.ids)), None)
 
 
@@ -124,7 +124,7 @@ def _of_a_slow_program(job: Job, step: Step, mark: Printed) -> Finding | None:
     if mark.kind != "timeout" or not mark.whole_program:
         return None
     limit, spent = mark.whole_program
-    longest = max((each.told_seconds or 0 for worker in job.workers_of(step) for each in worker.tests), default=0)
+    longest = max((it.told_seconds or 0 for each in job.workers_of(step) for it in each.notable_tests), default=0)
     if limit - spent >= stall_threshold(limit, longest):
         return None
     finding = finding_of("timeout", "progressing", mark.what, {}, mark.ids)
@@ -191,11 +191,13 @@ def detect_outside_tests(facts: Facts, found: list[Finding]) -> Iterator[Finding
         yield finding
 
 
-def name_suspects(findings: list[Finding], workers: list[Worker]) -> None:
-    outside = [each for each in workers if each.is_outside or each.stretches.have_begun]
+def name_suspects(findings: list[Finding], facts: Facts) -> None:
+    outside = [each for each in facts.workers if each.is_outside or each.stretches.have_begun]
     if not (findings and outside):
         return
-    sets = {each.name: each.sharers for worker in outside for each in worker.attempts if each.sharers}
+    wanted = {each.victim for each in findings if each.victim and not facts.tests.last_outcome_of(each.victim)}
+    stretches = (each for worker in outside if wanted for each in worker.attempts)
+    sets = {each.name: each.sharers for each in stretches if each.sharers and each.name in wanted}
     for finding in findings:
         sharers = sets.get(finding.victim or "", ())
         if sharers[1:] or (finding.victim or "").endswith(CUT):

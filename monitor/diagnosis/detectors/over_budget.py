@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.facts import Facts
+from civitals.monitor.diagnosis.evidence.results import Results
 from civitals.monitor.diagnosis.project_rules import matches
 from civitals.monitor.history.run_summary import figures_of
+from civitals.monitor.model.history import FIELD_OF
 from civitals.monitor.model.report import AdviceStep, AttemptResult, BudgetCheck, Contributor, Finding
 from civitals.monitor.model.units import count, duration, size
 
@@ -25,7 +27,7 @@ _WORDS = {
 def _taken(test: AttemptResult) -> dict[str, float | None]:
     """Without shared fixtures and first imports, or the order of the tests would decide."""
     own = figures_of(test)
-    return {"memory": own.growth, "gpu_memory": own.gpu_growth, "retained": own.retained, "time": own.seconds}
+    return {measure: getattr(own, field) for measure, field in FIELD_OF.items()}
 
 
 def excesses(facts: Facts) -> dict[str, dict[str, tuple[float, float, AttemptResult]]]:
@@ -33,7 +35,7 @@ def excesses(facts: Facts) -> dict[str, dict[str, tuple[float, float, AttemptRes
     rules = facts.budgets
     over: dict[str, dict[str, tuple[float, float, AttemptResult]]] = {measure: {} for measure in _WORDS}
     least = {each: min((it.get(each, 1e30) for _, it in rules.patterns), default=0) for each in _WORDS}
-    for test in facts.tests if rules.patterns else ():
+    for test in facts.tests.reaching({FIELD_OF[each]: it for each, it in least.items()}) if rules.patterns else ():
         for measure, taken in _taken(test).items():
             limit = taken and taken > least[measure] and rules.limit_of(test.id, measure)
             is_new = taken and taken > over[measure].get(test.id, (0,))[0]
@@ -79,7 +81,7 @@ def _finding(measure: str, taken: float, limit: float, test: AttemptResult) -> F
     )
 
 
-def check_of(rules: BudgetRules, tests: list[AttemptResult]) -> BudgetCheck | None:
+def check_of(rules: BudgetRules, tests: Results) -> BudgetCheck | None:
     """What kept the budgets from being applied. A test has GPU figures only if it uses a GPU."""
     if not (rules.patterns or rules.problems):
         return None

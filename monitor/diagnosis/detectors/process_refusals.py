@@ -45,7 +45,7 @@ def _messages(facts: Facts) -> Iterator[tuple[Worker, Attempt, Printed]]:
     probed = [each for each in facts.workers if not each.is_outside]
     for worker in probed:
         for mark in worker.printed:
-            yield from ((worker, each, mark) for each in worker.attempts_before(mark.t)[-1:])
+            yield from ((worker, each, mark) for each in worker.attempts.latest_before(mark.t))
     for mark in (mark for each in facts.workers for mark in each.in_passing):
         running = ((it, each) for it in probed for each in it.attempts_between(mark.at - _RELAY_SECONDS, mark.at))
         failed = [pair for pair in running if pair[1].outcome == "failed"]

@@ -26,7 +26,7 @@ def deaths_in(job: Job, step: Step) -> list[Death]:
     for worker in (each for each in job.workers if each.step == step.started.step and not each.is_superseded):
         deaths += [
             Death(attempt.end, worker, Activity(attempt, *attempt.phase_at(attempt.end)), attempt.forked_status)
-            for attempt in (*worker.attempts, *worker.without_figures)
+            for attempt in (*worker.attempts.notable, *worker.without_figures.notable)
             if attempt.forked_status is not None and attempt.end is not None
         ]
         if death := _end_of_thread(worker) if worker.header.thread else _death_of(step, worker):

@@ -5,12 +5,13 @@ from functools import cached_property
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.containers import reported_kills
 from civitals.monitor.diagnosis.evidence.oom_kills import Kill, kills_in
+from civitals.monitor.diagnosis.evidence.results import Results
 from civitals.monitor.diagnosis.evidence.stops import Stop, stop_of
 from civitals.monitor.diagnosis.ignore_rules import IgnoreRules
 from civitals.monitor.diagnosis.project_rules import settings_of
 from civitals.monitor.model.containers import container_id
 from civitals.monitor.model.records import ContainerKill
-from civitals.monitor.model.report import AttemptResult, Finding
+from civitals.monitor.model.report import Finding
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
@@ -19,7 +20,7 @@ from civitals.monitor.timeline.worker import Worker
 class Facts:
     """A fault in working one out fails each detector that asks for it: none goes on as if there had been no kill."""
 
-    def __init__(self, job: Job, scope: Step, tests: list[AttemptResult]) -> None:
+    def __init__(self, job: Job, scope: Step, tests: Results) -> None:
         self.job, self.scope = job, scope  # the step that the report is of
         self.steps = [step for step in job.steps.values() if scope in step.lineage()]  # that one, and those inside it
         self.workers = job.workers_of(scope)
@@ -54,16 +55,12 @@ class Facts:
 
     @cached_property
     def failed_outside_tests(self) -> bool:
-        tests_failed = any(each.outcome == "failed" for worker in self.workers for each in worker.tests)
+        tests_failed = any(any(worker.failed_tests) for worker in self.workers)
         return bool(self.scope.status) and not tests_failed
-
-    @cached_property
-    def _outcomes(self) -> dict[str, str]:
-        return {attempt.name: attempt.outcome for worker in self.workers for attempt in worker.tests}
 
     def judged(self, finding: Finding, step: Step, could_be_deliberate: bool = True) -> Finding:
         """An error needs a test that didn't pass in the end, or a step that didn't. Otherwise it is a warning."""
-        outcome = self._outcomes.get(finding.victim or "")
+        outcome = self.tests.last_outcome_of(finding.victim or "")
         excused = outcome in ("passed", "skipped") and could_be_deliberate
         if excused or (outcome not in ("failed", "unfinished") and self._passed(step, finding)):
             finding.severity = "warning"

@@ -1,39 +1,42 @@
 """The figures of each attempt, from its marks and the samples taken while it ran."""
 
-from operator import itemgetter
-
 from civitals.monitor.diagnosis.figures.gpu import GpuFigures
-from civitals.monitor.diagnosis.figures.shared_work import shared_work
 from civitals.monitor.model.marks import stands_for
 from civitals.monitor.model.report import AttemptResult
 from civitals.monitor.model.units import MIB
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.spans import Attempt, ChildUsage
-from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
 
 _NO_CHILDREN = ChildUsage()
 _MAX_SHARERS = 8
 
 
-def results_of(job: Job, step: Step) -> list[AttemptResult]:
-    results, end = [], job.end_of(step)
-    for worker in (each for each in job.workers_of(step) if not each.is_superseded):
-        gpus, shared = GpuFigures(job.gpus, worker), shared_work(worker)
-        results += [(each.start, bare_result(worker, each)) for each in worker.without_figures]
-        for attempt in worker.with_figures:
-            result = result_of(worker, attempt, end, gpus)
-            if job.context.has_gap_in(attempt.start, attempt.end or end):
-                result.peak_exact = False  # a child may have come and gone
-            if attempt in shared:
-                result.shared_seconds, result.shared_memory_bytes = shared[attempt]
-            results.append((attempt.start, result))
-    for start, result in results:
-        result.at_seconds = round(start - job.started.t, 6)
-    return [result for _, result in sorted(results, key=itemgetter(0))]
+def measured_results(
+    job: Job,
+    worker: Worker,
+    attempts: list[Attempt],
+    now: float,
+    gpus: GpuFigures,
+    shared: dict[Attempt, tuple[float, int]],
+) -> list[AttemptResult]:
+    results, began, gaps = [], job.started.t, job.context.gaps
+    for attempt in attempts:
+        result = _measured_result(worker, attempt, now, gpus)
+        result.at_seconds = round(attempt.start - began, 6)
+        if gaps and job.context.has_gap_in(attempt.start, attempt.end or now):
+            result.peak_exact = False  # a child may have come and gone
+        if attempt in shared:
+            result.shared_seconds, result.shared_memory_bytes = shared[attempt]
+        results.append(result)
+    return results
 
 
-def result_of(worker: Worker, attempt: Attempt, now: float, gpus: GpuFigures) -> AttemptResult:
+def bare_results(job: Job, worker: Worker, attempts: list[Attempt]) -> list[AttemptResult]:
+    return [_bare_result(worker, each, round(each.start - job.started.t, 6)) for each in attempts]
+
+
+def _measured_result(worker: Worker, attempt: Attempt, now: float, gpus: GpuFigures) -> AttemptResult:
     end = attempt.end or (worker.process and worker.process.gone_at) or now
     first, children = attempt.first, attempt.children or _NO_CHILDREN
     peak, exact = _peak(attempt, children)
@@ -56,13 +59,14 @@ def result_of(worker: Worker, attempt: Attempt, now: float, gpus: GpuFigures) ->
     )
 
 
-def bare_result(worker: Worker, attempt: Attempt) -> AttemptResult:
+def _bare_result(worker: Worker, attempt: Attempt, at_seconds: float) -> AttemptResult:
     """With no readings of its own. The peak is still its process's, while it ran."""
     usages = [(each, each.children or _NO_CHILDREN) for each in attempt.stretches]
     peak = max((_peak(*each)[0] or 0 for each in usages), default=0) or None
     result = AttemptResult(
         attempt.name, attempt.outcome, attempt.told_seconds, None, peak, None, None, False, None, worker.name
     )
+    result.at_seconds = at_seconds
     if attempt.is_whole:
         result.memory_growth_bytes = peak
         result.cpu_seconds = round(sum(_cpu_seconds(*each) or 0 for each in usages), 6) or None

@@ -1,6 +1,8 @@
 """The work that falls on whichever test happens to need it first, or last."""
 
 import heapq
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from civitals.monitor.model.report import MAX_SHARED, SharedUse
@@ -18,12 +20,14 @@ class _Taken(NamedTuple):
     reached: int  # above the start of the test that it fell on
 
 
-def _taken_by_each(worker: Worker) -> dict[Span, _Taken]:
-    """By each shared fixture and first import, in their order. Building a fixture may take more than it keeps."""
-    imports = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "import")
+def _taken_by_each(worker: Worker, until: float = math.inf) -> dict[Span, _Taken]:
+    """By each shared fixture and first import since the packed tests. Building one may take more than it keeps."""
+    changes = worker.usage.changes[worker.usage.merged :]
+    imports = dict.fromkeys(each.owner for each in changes if each.owner.role == "import")
+    spans = (each for each in (*worker.fixtures.recent, *imports) if worker.packed_until <= each.start < until)
     found: dict[Span, _Taken] = {}
     before, held, in_helpers, peak = None, 0, 0, 0
-    for span in sorted((*worker.fixtures.spans, *imports), key=lambda each: each.end or each.start):
+    for span in sorted(spans, key=lambda each: each.end or each.start):
         attempt, own = worker.activity_at(((span.end or span.start) + span.start) / 2).span, max(0, span.memory)
         if attempt is not before:
             before, held, in_helpers, peak = attempt, 0, 0, 0
@@ -38,11 +42,16 @@ def _taken_by_each(worker: Worker) -> dict[Span, _Taken]:
     return found
 
 
-def shared_work(worker: Worker) -> dict[Attempt, tuple[float, int]]:
+def shared_work(worker: Worker, until: float = math.inf) -> dict[Attempt, tuple[float, int]]:
     """The seconds and bytes of shared fixtures and first imports."""
     found: dict[Attempt, tuple[float, int]] = {}
     covered_until = 0.0
-    stretches = (each for span, taken in _taken_by_each(worker).items() for each in _stretches(span, taken.reached))
+    stretches = [(each.start, each.end, it.reached) for each, it in _taken_by_each(worker, until).items() if each.end]
+    stretches += [
+        (each.teardown_at, each.released, 0)
+        for each in worker.fixtures.recent
+        if each.teardown_at and each.released and worker.packed_until <= each.teardown_at < until
+    ]
     for start, end, memory in sorted(stretches):
         attempt = worker.activity_at((start + end) / 2).span
         if isinstance(attempt, Attempt):
@@ -52,25 +61,38 @@ def shared_work(worker: Worker) -> dict[Attempt, tuple[float, int]]:
     return found
 
 
-def _stretches(span: Span, memory: int) -> list[tuple[float, float, int]]:
-    setup = [(span.start, span.end, memory)] if span.end else []
-    return setup + ([(span.teardown_at, span.released, 0)] if span.teardown_at and span.released else [])
+def shared_until(worker: Worker, until: float) -> list[SharedUse]:
+    """The heaviest of its tests' time."""
+    uses = list(_uses(_taken_by_each(worker, until)))
+    return _heaviest([*worker.packed_shared, *uses]) if uses else worker.packed_shared
 
 
 def heaviest_shared(workers: list[Worker]) -> list[SharedUse]:
-    """Each by the worker or the time in which it took most."""
-    found: dict[tuple[str, str], SharedUse] = {}
+    found: list[SharedUse] = []
     for worker in workers:
         loading = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "loading")
         files = worker.collections if worker.framework.retained_memory_is_reliable else []
         early = (*loading, *(each for each in files if each.memory >= _HEAVY_FILE))
         taken = _taken_by_each(worker) | {each: _Taken(max(0, each.memory), max(0, each.memory), 0) for each in early}
-        for span, (growth, retained, _) in taken.items():
-            seconds = round((span.end or span.start) - span.start, 6)
-            use = SharedUse("fixture", span.name, growth, retained, seconds, span.scope or None)
-            if span.type != "fixture":
-                use.type, use.name = "import", span.module or span.name
-                use.scope = "session" if span.role == "import" else None
-            if growth >= found.get((use.type, use.name), use).memory_growth_bytes and (span.scope or growth >= MIB):
-                found[use.type, use.name] = use
+        found += (*worker.packed_shared, *_uses(taken))
+    return _heaviest(found)
+
+
+def _uses(taken: dict[Span, _Taken]) -> Iterator[SharedUse]:
+    for span, (growth, retained, _) in taken.items():
+        seconds = round((span.end or span.start) - span.start, 6)
+        use = SharedUse("fixture", span.name, growth, retained, seconds, span.scope or None)
+        if span.type != "fixture":
+            use.type, use.name = "import", span.module or span.name
+            use.scope = "session" if span.role == "import" else None
+        if span.scope or growth >= MIB:
+            yield use
+
+
+def _heaviest(uses: Iterable[SharedUse]) -> list[SharedUse]:
+    """Each by the worker or the time in which it took most."""
+    found: dict[tuple[str, str], SharedUse] = {}
+    for use in uses:
+        if use.memory_growth_bytes >= found.get((use.type, use.name), use).memory_growth_bytes:
+            found[use.type, use.name] = use
     return heapq.nlargest(MAX_SHARED, found.values(), key=lambda each: each.memory_growth_bytes)

@@ -5,9 +5,9 @@ import pytest
 from civitals.monitor.diagnosis.advice import summaries
 from civitals.monitor.diagnosis.detectors.time.starvation import describe_starvation
 from civitals.monitor.diagnosis.evidence.cpu_activity import CpuActivity
+from civitals.monitor.diagnosis.packing import replay
 from civitals.monitor.model.readings import CpuQuota
 from civitals.monitor.store.recording import read_records
-from civitals.monitor.timeline.job import Job
 from rigs import stored
 
 
@@ -23,7 +23,7 @@ from rigs import stored
     ],
 )
 def test_fewer_workers_are_asked_for_in_the_frameworks_own_terms(tmp_path, name, fewer):
-    job = Job.replay(read_records(stored.unpack(name, tmp_path)))
+    job = replay(read_records(stored.unpack(name, tmp_path))).job
     job.cpu_quota, finding = CpuQuota(2, 0), summaries.unknown("timeout", "", "", job, None, job.now)
     describe_starvation(finding, job, CpuActivity("starved", job_cores=2, job_threads=8, job_processes=8), job.now)
     assert finding.advice == f"{fewer}, not 8, or give the job more CPU."

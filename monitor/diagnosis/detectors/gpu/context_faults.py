@@ -64,7 +64,7 @@ def poisoned_context(job: Job, worker: Worker, failures: list[Failed], xids: lis
     elif own and error.fault != "hardware":
         finding.add_to_summary("It is not known which test launched that kernel.")
         finding.add_advice("CUDA_LAUNCH_BLOCKING=1 also makes the right test fail. Skip it, and the rest will pass.")
-        for before in [each for each in worker.attempts_before(t)[-2:] if each is not attempt][-1:]:
+        for before in [each for each in worker.attempts.latest_before(t, 2) if each is not attempt][-1:]:
             finding.evidence.append(f"kernels run behind Python, so it may have been launched by {before.name}")
     name_later_victims(finding, [each.attempt.name for each in failures if each.attempt])
     return finding

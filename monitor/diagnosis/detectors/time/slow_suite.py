@@ -9,8 +9,8 @@ from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.report import Contributor, Finding, Phase
 from civitals.monitor.model.units import count, duration
 from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.spans import Attempt
 from civitals.monitor.timeline.steps import Step
+from civitals.monitor.timeline.time_spent import TimeSpent
 from civitals.monitor.timeline.worker import Worker
 
 _ENOUGH_TO_ESTIMATE = 2  # finished tests
@@ -20,12 +20,12 @@ _MARGIN = 1.5  # the tests that are left may be slower, and so may the next run
 
 def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces: list[Pace]) -> None:
     workers, elapsed = job.workers_of(step), stop.t - step.started.t
-    attempts = [attempt for worker in workers for attempt in worker.tests if attempt.start < stop.t]
-    finished = _finished(workers, stop.t)
-    done = len(finished)
-    before_tests = min((attempt.start for attempt in attempts), default=stop.t) - step.started.t
+    spent = _time_spent(workers, stop.t)
+    done = spent.finished
+    firsts = (each[0].start for worker in workers for each in (worker.attempts, worker.without_figures) if each)
+    before_tests = min([stop.t, *firsts]) - step.started.t
     finding.shares = {"tests": round(elapsed - before_tests, 3), "before": round(before_tests, 3)}
-    finding.contributors = slowest_tests(workers, stop.t)
+    finding.contributors = _slowest(spent)
 
     planned, running = _planned(workers), max(paces, key=lambda pace: pace.age)
     progress = f"{done:,} of {count(planned, 'test')}" if planned >= max(done, 1) else count(done, "test")
@@ -46,7 +46,7 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
         ]
         remedy = "move slow imports and work at import time into the tests that need them"
     if planned > done >= _ENOUGH_TO_ESTIMATE:
-        left = (planned - done) * sum(seconds for _, seconds in finished) / done / len(paces)
+        left = (planned - done) * spent.seconds / done / len(paces)
         sentences.append(f"At that rate the other {planned - done:,} needed about {duration(left)} more.")
         needed = f" to about {duration(_MARGIN * (elapsed + left))}"
     raise_it = "If a time limit did this, raise it" if stop.kind == "interrupted" else "Raise the time limit"
@@ -58,29 +58,16 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
         finding.add_advice("If the test that was running is usually quick, it had hung: see the stack.")
     elif finding.victim and [family(finding.victim)] != [each.name for each in finding.contributors[:1]]:
         sentences.append("The test that was running is not to blame.")
-    done_with = [each for each in attempts if each.end and each.end <= stop.t]
-    if sum((each.end or 0) - each.start for each in done_with) > elapsed / 2:
+    if spent.setup + spent.call + spent.teardown > elapsed / 2:
         place = stacks.innermost_function(stacks.latest_stacks(step, stop.t, [running.worker.header.pid]))
-        finding.add_advice(_where_it_went(done_with, workers, {running.activity.phase: place}))
+        finding.add_advice(_where_it_went(spent, workers, {running.activity.phase: place}))
     finding.describe(*sentences)
 
 
-def _where_it_went(attempts: list[Attempt], workers: list[Worker], places: dict[Phase | None, str | None]) -> str:
+def _where_it_went(time: TimeSpent, workers: list[Worker], places: dict[Phase | None, str | None]) -> str:
     """`places` has the line at which it was stopped, by the phase that it was in."""
-    phases: dict[Phase, float] = {"setup": 0.0, "call": 0.0, "teardown": 0.0}
-    idle = 0.0
-    for each in attempts:
-        end, first, last = each.end or 0, each.first, each.last
-        teardown_at = each.teardown_at or end
-        call_at = each.call_at or teardown_at
-        for phase, seconds in zip(
-            phases, (call_at - each.start, teardown_at - call_at, end - teardown_at), strict=True
-        ):
-            phases[phase] += seconds
-        if first and last and not each.children:
-            worked = last.cpu_microseconds - first.cpu_microseconds
-            idle += end - each.start - (worked + last.reaped_cpu_microseconds - first.reaped_cpu_microseconds) / 1e6
-    spent = sum(phases.values())
+    phases: dict[Phase, float] = {"setup": time.setup, "call": time.call, "teardown": time.teardown}
+    spent, idle = sum(phases.values()), time.idle
     around = [each for each in phases if each != "call" and phases[each] > _SOME * spent]
     outside = sum(phases[each] for each in around)
     where = around if outside > _MOST * spent else ["call"]
@@ -99,21 +86,19 @@ def _where_it_went(attempts: list[Attempt], workers: list[Worker], places: dict[
     return ""
 
 
-def _finished(workers: list[Worker], t: float) -> list[tuple[str, float]]:
-    attempts = (attempt for worker in workers for attempt in worker.tests if attempt.outcome != "unfinished")
-    return [
-        (each.name, each.told_seconds or each.end - each.start)
-        for each in attempts
-        if each.end is not None and each.end <= t
-    ]
+def _time_spent(workers: list[Worker], t: float) -> TimeSpent:
+    spent = TimeSpent()
+    for worker in workers:
+        worker.add_time(spent, t)
+    return spent
+
+
+def _slowest(spent: TimeSpent) -> list[Contributor]:
+    return [Contributor("test", name, round(seconds, 3)) for name, seconds in spent.by_family.most_common(5)]
 
 
 def slowest_tests(workers: list[Worker], t: float) -> list[Contributor]:
-    spent: defaultdict[str, float] = defaultdict(float)
-    for name, seconds in _finished(workers, t):
-        spent[family(name)] += seconds
-    slowest = sorted(spent.items(), key=lambda item: -item[1])[:5]
-    return [Contributor("test", name, round(seconds, 3)) for name, seconds in slowest]
+    return _slowest(_time_spent(workers, t))
 
 
 def _planned(workers: list[Worker]) -> int:

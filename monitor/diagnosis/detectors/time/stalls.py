@@ -186,7 +186,8 @@ def explain_stall(
 def _stacks_of(job: Job, step: Step, pace: Pace, pids: list[int]) -> list[ProcessStack]:
     """Ctrl-C leaves a traceback, which is as good as a dump. It also shows the coroutine that an event loop hides."""
     worker, since = pace.worker, pace.activity.since
-    until = next((each.start for each in worker.attempts if each.start > pace.t), math.inf)  # a later test may hang too
+    later = worker.attempts.count_before(math.nextafter(pace.t, math.inf))  # such a test may hang too
+    until = worker.attempts[later].start if later < len(worker.attempts) else math.inf
     found = stacks.latest_stacks(job.steps[worker.step], since, pids, until)
     found = found or stacks.latest_stacks(step, since, pids, until)
     found = stacks.focused_on(pace, found)
