@@ -28,6 +28,7 @@ def is_example(block):
 
 def masked(text):
     """Without what differs from one run to the next, and the spacing that follows from it."""
+    text = re.sub(r"(?m)^ *[0-4]\.\d MiB  Owner unknown$", "", text)  # so little is noise, which comes and goes
     for name, pattern in _VOLATILE.items():
         text = re.sub(pattern, name, text)
     return text.split()
