@@ -1,23 +1,60 @@
 """What the page's script draws."""
 
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+
+from civitals.exporters import labels
 from civitals.exporters.escaping import visible
-from civitals.monitor.model.blame import contributing_tests
-from civitals.monitor.model.case_ids import family
+from civitals.exporters.html.badges import EVENTS, Badge, Badges
 from civitals.monitor.model.report import AttemptResult, Report
+from civitals.monitor.model.report_tests import each_test
 
 _MAX_LANES = 48
+_TESTS_IN_A_PIECE = 500
 
 
-def data_of(report: Report) -> dict[str, object]:
-    lane_names, lanes = _lanes(report.tests)
-    errors = [each for each in report.findings if each.severity == "error"] or report.findings
-    victims = {name for each in report.findings for name in (each.victim, *each.suspects)}
-    culprits = {name for each in errors for name in contributing_tests(each)}
+def data_of(report: Report) -> Iterator[bytes]:
+    """One JSON object, in pieces."""
+    rows, tests, separator = _Rows(report), each_test(report), b""
+    yield b'{"tests":['
+    while piece := [rows.of(test) for test in islice(tests, _TESTS_IN_A_PIECE)]:
+        yield separator + msgspec.json.encode(piece)[1:-1]
+        separator = b","
+    yield b"]," + msgspec.json.encode(_all_but_the_tests(report, rows))[1:]
 
-    def role(test: AttemptResult) -> str:
-        is_culprit = culprits and (test.id in culprits or family(test.id) in culprits)
-        return "victim" if test.id in victims else "contributor" if is_culprit else ""
 
+class _Rows:
+    """A row gives its worker and its badges by number."""
+
+    def __init__(self, report: Report) -> None:
+        self._badges_of = Badges(report).of
+        self.badges: dict[tuple[Badge, ...], int] = {}
+        self.workers: dict[str, int] = {}
+        self.spans: dict[str, tuple[float, float]] = {}  # of each worker
+
+    def of(self, test: AttemptResult) -> tuple[object, ...]:
+        """data.js names these."""
+        start = test.at_seconds or 0
+        first, last = self.spans.get(test.worker, (start, start))
+        self.spans[test.worker] = first, max(last, start + (test.duration_seconds or 0))
+        row = (
+            visible(test.id),
+            test.outcome,
+            self.badges.setdefault(self._badges_of(test), len(self.badges)),
+            self.workers.setdefault(test.worker, len(self.workers)),
+            *(test.at_seconds, test.duration_seconds, test.cpu_seconds, int(test.peak_exact)),
+            *(test.peak_memory_bytes, test.memory_growth_bytes, test.retained_memory_bytes),
+        )
+        if not (test.gpus or test.gpu_peak_bytes):
+            return row
+        growth, retained = test.allocator_total("growth_bytes"), test.allocator_total("retained_bytes")
+        return *row, int(test.gpu_peak_is_exact), test.gpu_peak_bytes, growth, retained
+
+
+def _all_but_the_tests(report: Report, rows: _Rows) -> dict[str, object]:
+    lane_names, lanes = _lanes(rows.spans)
     return {
         "seconds": report.job.duration_seconds,
         "limit": report.job.memory_limit_bytes,
@@ -25,34 +62,23 @@ def data_of(report: Report) -> dict[str, object]:
         "curves": report.curves or [],
         "gaps": [(each.from_seconds, each.to_seconds) for each in report.gaps],
         "findings": [
-            (each.at_seconds, each.severity, visible(f"{each.kind}/{each.cause}")) for each in report.findings
+            (each.at_seconds, each.severity, visible(labels.title(each.kind, each.cause)), visible(each.victim or ""))
+            for each in report.findings
         ],
         "events": [
-            (each.type, visible(each.test), visible(each.measure), lanes[each.worker], each.at_seconds, each.seconds)
+            (each.type, visible(each.test), lanes[each.worker], each.at_seconds, each.seconds)
             for each in report.events or ()
             if each.worker in lanes and each.at_seconds is not None
         ],
         "lanes": lane_names,
-        # start.js names these.
-        "tests": [
-            (
-                *(visible(test.id), test.outcome, role(test), lanes[test.worker], visible(test.worker)),
-                *(test.at_seconds, test.duration_seconds, test.cpu_seconds, test.peak_exact, test.peak_memory_bytes),
-                *(test.memory_growth_bytes, test.retained_memory_bytes, test.gpu_peak_bytes),
-                test.allocator_total("growth_bytes") if test.gpus else None,
-            )
-            for test in report.tests
-        ],
+        "workers": [(visible(name), lanes[name]) for name in rows.workers],
+        "badges": [[(role, visible(text)) for role, text in each] for each in rows.badges],
+        "labels": {"columns": labels.COLUMNS, "events": EVENTS},
     }
 
 
-def _lanes(tests: list[AttemptResult]) -> tuple[list[str], dict[str, int]]:
+def _lanes(spans: dict[str, tuple[float, float]]) -> tuple[list[str], dict[str, int]]:
     """Their names, and each worker's. A driver may start thousands of workers, so those that take turns share one."""
-    spans: dict[str, tuple[float, float]] = {}
-    for test in tests:
-        start = test.at_seconds or 0
-        first, last = spans.get(test.worker, (start, start))
-        spans[test.worker] = first, max(last, start + (test.duration_seconds or 0))
     if len(spans) <= _MAX_LANES // 3:
         workers = sorted(spans, key=lambda name: (len(name), name))
         return [*map(visible, workers)], {name: lane for lane, name in enumerate(workers)}

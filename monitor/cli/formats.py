@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from civitals.monitor.model.report import Report
-from civitals.monitor.model.report_tests import unpacked
 
 FORMATS = ("json", "markdown", "html")
 
@@ -17,7 +16,7 @@ def pieces(report: Report, form: str) -> Iterable[bytes]:
     if form == "html":
         from civitals.exporters import html
 
-        return [html.page(unpacked(report)).encode(errors="backslashreplace")]
+        return html.pieces(report)
     if form == "markdown":
         from civitals.exporters import markdown
 

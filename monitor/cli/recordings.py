@@ -32,9 +32,10 @@ def jobs(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     found = report_named(arguments.job)
-    _print(
-        terminal.full_report(found).encode() if arguments.format == "text" else formats.encode(found, arguments.format)
-    )
+    if arguments.format == "text":
+        _print(terminal.full_report(found).encode())
+    else:
+        sys.stdout.buffer.writelines(formats.pieces(found, arguments.format))
     return 0
 
 

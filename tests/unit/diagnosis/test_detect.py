@@ -37,7 +37,7 @@ def test_without_the_kills_nothing_says_that_there_was_none(tmp_path, monkeypatc
     report = report_of(stored.unpack(KILLED, tmp_path))
     assert [each for each in report.findings if each.severity == "error"] == []
     assert "can't be ruled out" in terminal.verdict(report)
-    assert "No OOM" not in terminal.verdict(report) + html.page(report)
+    assert "No OOM" not in terminal.verdict(report) + b"".join(html.pieces(report)).decode()
 
 
 @pytest.mark.parametrize(

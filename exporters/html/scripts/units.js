@@ -36,17 +36,22 @@ function bytesStep(least) {
   return Math.max(MIB, 2 ** Math.ceil(Math.log2(least)));
 }
 
-// The index of the last of the sorted `times` that is not after `t`, or -1.
-function indexAt(times, t) {
-  let low = 0, high = times.length;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (times[middle] <= t) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
+function clamp(value, least, most) {
+  return Math.max(least, Math.min(most, value));
 }
 
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
+// `holds` is false up to some item, and true from there on.
+function firstIndexWhere(items, holds) {
+  let low = 0, high = items.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (holds(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+// The index of the last of the sorted `times` that is not after `t`, or -1.
+function indexAt(times, t) {
+  return firstIndexWhere(times, (each) => each > t) - 1;
 }
