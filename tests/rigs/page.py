@@ -100,7 +100,7 @@ class Page:
 
 def attempt(test_id, start, seconds=0.1, growth_mib=0, worker="main", outcome="passed", level_mib=30):
     peak, growth = (level_mib + growth_mib) * MIB, growth_mib * MIB
-    return AttemptResult(test_id, outcome, seconds, 0.0, peak, growth, 0, True, None, worker, at_seconds=start)
+    return AttemptResult(test_id, outcome, seconds, 0.0, peak, growth, 0, True, None, worker, at_seconds=float(start))
 
 
 def report_with(attempts, memory_mib=None):
