@@ -29,7 +29,8 @@ lint: $(INSTALLED)
 	cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml civitals
 	for platform in darwin win32; do (cd $(VENV)/layout && ../bin/mypy --config-file $(CURDIR)/pyproject.toml \
 	  --platform $$platform --cache-dir ../mypy-$$platform $(PORTABLE:%=civitals/monitor/%.py)) || exit; done
-	cd deploy/grafana/source && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/$(VENV)/mypy .
+	cd deploy/grafana/source && MYPYPATH=$(CURDIR)/$(VENV)/layout $(CURDIR)/$(BIN)/mypy \
+	  --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/$(VENV)/mypy .
 
 bench: $(INSTALLED)
 	for each in $(BENCHMARKS); do $(BIN)/python tests/benchmarks/$$each.py || exit; done
