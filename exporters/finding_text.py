@@ -44,7 +44,8 @@ def _table(table: Holdings, unit: str | None) -> list[str]:
     rows = []
     for share in table.shares:
         if [amount_in(unit)(each.amount or 0) for each in share.holders] == [share.amount]:
-            rows.append((share.amount, f"{share.label}: {holder_prefix(share.holders[0])}{share.holders[0].name}"))
+            (only,) = share.holders
+            rows.append((share.amount, f"{share.label}: {holder_prefix(only) * (only.type != 'test')}{only.name}"))
         else:
             rows += [(share.amount, share.label), *(("", f"  {line}") for line in _holders(share.holders, unit))]
     return columns(rows) + _holders(table.holders, unit)

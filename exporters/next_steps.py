@@ -21,7 +21,7 @@ def steps_of(report: Report, finding: Finding) -> list[AdviceStep]:
         else each
         for each in finding.advice_steps
     ]
-    measure, further = _measure(finding), why_step(report, finding)
+    measure, further = _measure(finding), _why(report, finding)
     if measure and finding.rerun and not further and all(each.purpose != "alone" for each in steps):
         further = AdviceStep("To see whether it happens without the other tests, run:", command=finding.rerun)
     # A hang's stack has the line already.
@@ -29,7 +29,7 @@ def steps_of(report: Report, finding: Finding) -> list[AdviceStep]:
     return [*steps[:at], *filter(None, [further]), *steps[at:]]
 
 
-def why_step(report: Report, finding: Finding) -> AdviceStep | None:
+def _why(report: Report, finding: Finding) -> AdviceStep | None:
     """A job's id means nothing on another machine than its own."""
     command, measure = _TRACED.get(report.framework or ""), _measure(finding)
     if not (command and measure) or (choice := _flags_that_choose(finding, report.findings)) is None:

@@ -6,9 +6,7 @@ from msgspec.structs import replace
 
 from civitals.exporters.escaping import plain, shorten
 from civitals.exporters.finding_text import finding_lines
-from civitals.exporters.holdings import amount_in as amount_in
 from civitals.exporters.labels import column_titles, source_label, stall_label
-from civitals.exporters.next_steps import why_step
 from civitals.exporters.tables import columns, joined, size_or_dash, time_or_dash
 from civitals.monitor.model.kinds import kind_of
 from civitals.monitor.model.report import AttemptResult, GpuSummary, JobSummary, ProcessUse, Report, Stall
@@ -78,12 +76,6 @@ def full_report(report: Report) -> str:
     lines += _sources(report)
     lines += [f"  note: {note}" for note in report.notes]
     return joined(lines)
-
-
-def next_step(report: Report) -> tuple[str, str] | None:
-    """What to do, and the command."""
-    step = next(filter(None, (why_step(report, each) for each in report.findings)), None)
-    return (step.text[0].lower() + step.text[1:].rstrip(":"), step.command) if step else None
 
 
 def _sources(report: Report) -> list[str]:

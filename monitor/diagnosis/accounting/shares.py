@@ -117,7 +117,7 @@ class Split:
     ) -> None:
         """The shares add up to the limit, or to more by the part of a `refused` request beyond it."""
         self.holdings = [holding for holding in holdings if holding.amount > 0]
-        self.limit, self._refused, self._leading = limit, refused, leading
+        self.limit, self.refused, self._leading = limit, refused, leading
         if limit is not None and not refused:  # readings from slightly different moments
             self.holdings = scaled_to(limit, sorted(self.holdings, key=lambda each: each[:4]))
         shares: Counter[str] = Counter()
@@ -145,7 +145,7 @@ class Split:
             return self._leading
         own, siblings = self.shares.get("test", 0), self.shares.get("parallelism", 0)
         harness = self.fixed_harness
-        if self._refused and self.limit and own and own + harness >= _ALL * self.limit and own >= harness / 2:
+        if self.refused and self.limit and own and own + harness >= _ALL * self.limit and own >= harness / 2:
             return "test"  # it can't fit even alone, and not merely because the harness leaves no room
         largest = next(iter(self.shares))
         if largest == "test" and siblings >= own / 2:

@@ -35,7 +35,9 @@ def _about_the_victim(shortage: Shortage) -> str | None:
     name = family(activity.victim or "")
     earlier = sum(each.amount for each in split.holdings if each.share != "test" and each.name == name)
     if own + earlier < _A_LARGE_PART * split.shares[share]:
-        return f"This test is probably not at fault: {part}."
+        is_only_its_room = own and split.refused and split.total == split.limit  # what it asked for is not known
+        why = f"it had room for only {show(own)}" if is_only_its_room else part
+        return f"This test is probably not at fault: {why}."
     if earlier > own:  # as what its earlier cases left, or a cap that it set
         return f"This test may be at fault for what it did earlier. This time, {part}."
     return f"This test is probably not the main cause, though it needed at least {show(own)}."

@@ -29,7 +29,7 @@ def test_quotes_of_each_kind_and_a_backslash(civitals):
     (row,) = (each for each in tests.rows("Slowest") if "plain" not in each["Test"])
     assert row["Test"] == "test_it.py::test_it[{}]".format(SHOWN.replace("\\", "\\\\"))
     one = tests.click("Slowest", row, "Test")
-    assert one.lines("This test's time").keys() == {f"{SHOWN}: duration", "plain: duration"}
+    assert one.lines("This test's time").keys() == {f"{SHOWN}: Time", "plain: Time"}
     for name in DASHBOARDS:
         view = View(prometheus, name, start, end, 1)
         chosen = {"job_name": [SHOWN, "plain"], "test": row["Test"]}

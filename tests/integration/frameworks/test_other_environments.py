@@ -127,4 +127,4 @@ def test_the_demo_after_installing(civitals, clone, way):
     result = civitals.bare(*command)
     assert result.code == 0, result.err
     assert "alloc_failure/leak" in result.err
-    assert "240 MiB  Left by earlier tests: test test_photo_service.Photos.test_album_loads" in result.err
+    assert "240 MiB  Left by earlier tests: test_photo_service.Photos.test_album_loads" in result.err

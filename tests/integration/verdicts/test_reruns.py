@@ -1,0 +1,23 @@
+"""The command that a verdict gives for running a test alone runs that test, and no other."""
+
+import shlex
+import sys
+
+import pytest
+
+SUITE = """
+    import os, unittest
+    class Case(unittest.TestCase):
+        def test_a(self): os.environ["SPOILT"] = "1"
+        def test_b(self): "SPOILT" in os.environ and os.abort()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+def test_a_test_that_crashes_only_after_another_passes_alone(civitals, runner):
+    civitals.write("test_it.py", SUITE)
+    finding = civitals.run(sys.executable, "-m", runner).report.finding
+    alone = civitals.run(sys.executable, "-m", *shlex.split(finding["rerun"].removeprefix("python -m ")))
+    assert (finding["kind"], alone.code) == ("crash", 0)
+    assert [each["id"] for each in alone.report["tests"]] == [finding["victim"]]
