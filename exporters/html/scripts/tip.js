@@ -17,7 +17,8 @@ function showTip(tip, { x, y }, { values, tests: [test, ...others], growth }) {
     rows.push(element("code", "", test.id), element("div", "quiet", state, element("span", "", ...pillsOf(test))));
     rows.push(...columns.map((column) => tipRow(column.title, null, cellText(column, test))));
   }
-  const beside = others.filter((each) => each.lane !== test.lane).slice(0, OTHERS_IN_A_TIP);
+  const lanes = new Set([test?.lane]);
+  const beside = others.filter(({ lane }) => !lanes.has(lane) && lanes.add(lane)).slice(0, OTHERS_IN_A_TIP);
   if (beside.length) rows.push(element("p", "quiet", "On other workers"));
   for (const each of beside) rows.push(tipRow(idElement(each.id, 36), null, each[growth] >= MIB ? `+${size(each[growth])}` : each.worker));
   tip.replaceChildren(...rows);

@@ -117,7 +117,7 @@ def test_the_keys_reach_a_peak_pick_its_test_and_zoom(show):
     for _ in range(10):
         if page.tip()["test"] != maker.id:
             page.press(Keys.RIGHT)
-    assert page.tip()["The job's processes"] == "290 MiB"
+    assert (page.tip()["The job's processes"], len(page.texts("#tip div code"))) == ("290 MiB", 1)
     page.press(Keys.ENTER, "++")
     assert (page.texts("#chosen code"), page.run("return timeline.from < 0.5 && timeline.to < 4")) == ([maker.id], True)
     page.press(Keys.DOWN)
