@@ -17,6 +17,7 @@ from civitals.monitor.model.readings import Member
 from civitals.monitor.probe.civitals_probe.guard import SIGNAL
 from civitals.monitor.run.guard import children
 from civitals.monitor.run.guard.never_ran import with_the_rest
+from civitals.monitor.run.guard.pause import paused
 from civitals.monitor.run.guard.running_tests import RunningTest, RunningTests, State
 from civitals.monitor.run.process_ancestry import send
 from civitals.monitor.run.process_sizes import ProcessSizes
@@ -139,15 +140,12 @@ class Ending:
     def _stopped(self) -> Iterator[bool]:
         """Says whether it is still at the same place. If it is not, it goes on unharmed."""
         pid, deadline = self.test.state.pid, time.monotonic() + _SECONDS_TO_STOP
-        send(signal.SIGSTOP, [pid])
-        try:
+        with paused(pid):
             while (stat := read_stat(pid)) and stat.state not in "TtZ" and time.monotonic() < deadline:
                 time.sleep(0.001)
             if self.test.framework.guard_ends == "run":  # the line that says it has passed may be on its way
                 self._means.tests.wait_for_the_output(_SECONDS_FOR_OUTPUT)
             yield is_alive(pid, self.test.start_tick) and self._means.tests.is_current(self.test)
-        finally:
-            send(signal.SIGCONT, [pid])
 
     def _find_orphans(self) -> None:
         if entry := self._means.step_entry:
