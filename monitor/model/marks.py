@@ -131,6 +131,7 @@ class File(Measured, tag="file"):
 
 class Plan(BaseMark, tag="plan"):
     tests: Amount
+    root: Text = ""  # the folder in which their ids begin, from the working folder, if the two differ
 
 
 class AttemptStart(Measured, tag="test"):

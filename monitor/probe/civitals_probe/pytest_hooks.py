@@ -89,7 +89,8 @@ class SessionHooks:
     @_safely
     def pytest_collection_finish(self, session: Any) -> None:
         self._recorder.is_loading = False
-        self._recorder.mark("plan", tests=len(session.items))
+        root = os.path.relpath(session.config.rootpath, session.config.invocation_params.dir)
+        self._recorder.mark("plan", tests=len(session.items), root=text(root) * (root != "."))
 
     @_safely
     def pytest_plugin_registered(self) -> None:

@@ -21,3 +21,11 @@ def test_a_test_that_crashes_only_after_another_passes_alone(civitals, runner):
     alone = civitals.run(sys.executable, "-m", *shlex.split(finding["rerun"].removeprefix("python -m ")))
     assert (finding["kind"], alone.code) == ("crash", 0)
     assert [each["id"] for each in alone.report["tests"]] == [finding["victim"]]
+
+
+def test_it_runs_from_a_folder_below_pytests_root(civitals):
+    civitals.write("pytest.ini", "[pytest]")
+    folder = civitals.write("package/test_it.py", "import os\ndef test_it(): os.abort()").parent
+    finding = civitals.run(sys.executable, "-m", "pytest", cwd=folder).report.finding
+    alone = civitals.run(sys.executable, "-m", *shlex.split(finding["rerun"]), cwd=folder)
+    assert alone.report.finding["victim"] == finding["victim"] == "package/test_it.py::test_it"
