@@ -22,7 +22,8 @@ def steps_of(report: Report, finding: Finding) -> list[AdviceStep]:
         for each in finding.advice_steps
     ]
     measure, further = _measure(finding), _why(report, finding)
-    if measure and finding.rerun and not further and all(each.purpose != "alone" for each in steps):
+    is_its_own = finding.kind == "over_budget"  # so the other tests don't matter
+    if measure and finding.rerun and not (further or is_its_own) and all(each.purpose != "alone" for each in steps):
         further = AdviceStep("To see whether it happens without the other tests, run:", command=finding.rerun)
     # A hang's stack has the line already.
     at = len(steps) if measure == "time" else sum(each.purpose == "today" for each in steps)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from civitals.monitor.diagnosis.detectors.over_budget import excesses
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.model.report import MAX_EVENTS, Event
 from civitals.monitor.timeline.job import Job
@@ -11,7 +10,7 @@ from civitals.monitor.timeline.worker import Worker
 
 def events_of(facts: Facts) -> list[Event]:
     found = [each for worker in facts.workers for each in events_in(facts.job, worker)]
-    for measure, tests in excesses(facts).items():
+    for measure, tests in facts.excesses.items():
         found += [
             Event("budget", it.id, measure, it.worker, it.at_seconds, taken=round(taken, 3), limit=limit)
             for taken, limit, it in tests.values()

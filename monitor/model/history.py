@@ -8,8 +8,8 @@ from civitals.monitor.model.report import Diff, JobSummary, Measure, Precedent, 
 
 BASELINE_FILE = "baseline"  # in a step's marks folder
 MAX_BASELINE_BYTES = 64 << 20
-# Of `Figures`, by measure. Only a budget has the last.
-FIELD_OF = {"memory": "growth", "gpu_memory": "gpu_growth", "time": "seconds", "retained": "retained"}
+# Of `Figures`, by measure. Only a budget has `retained`.
+FIELD_OF = {"memory": "growth", "gpu_memory": "gpu_growth", "retained": "retained", "time": "seconds"}
 
 
 class Figures(Struct, array_like=True, frozen=True, gc=False):

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
+from civitals.monitor.diagnosis.evidence.excesses import taken_by
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.results import Results
 from civitals.monitor.diagnosis.project_rules import matches
-from civitals.monitor.history.run_summary import figures_of
-from civitals.monitor.model.history import FIELD_OF
 from civitals.monitor.model.report import AdviceStep, AttemptResult, BudgetCheck, Contributor, Finding
 from civitals.monitor.model.units import count, duration, size
 
@@ -24,35 +23,9 @@ _WORDS = {
 }
 
 
-def _taken(test: AttemptResult) -> dict[str, float | None]:
-    """Without shared fixtures and first imports, or the order of the tests would decide."""
-    own = figures_of(test)
-    return {measure: getattr(own, field) for measure, field in FIELD_OF.items()}
-
-
-def excesses(facts: Facts) -> dict[str, dict[str, tuple[float, float, AttemptResult]]]:
-    """By measure and test: what it took, its budget, and its worst attempt."""
-    rules = facts.budgets
-    over: dict[str, dict[str, tuple[float, float, AttemptResult]]] = {measure: {} for measure in _WORDS}
-    least = {each: min((it.get(each, 1e30) for _, it in rules.patterns), default=0) for each in _WORDS}
-    for test in facts.tests.reaching({FIELD_OF[each]: it for each, it in least.items()}) if rules.patterns else ():
-        for measure, taken in _taken(test).items():
-            limit = taken and taken > least[measure] and rules.limit_of(test.id, measure)
-            is_new = taken and taken > over[measure].get(test.id, (0,))[0]
-            if (
-                taken
-                and limit
-                and taken > limit
-                and is_new
-                and not facts.ignored.covers("over_budget", measure, test.id)
-            ):
-                over[measure][test.id] = taken, limit, test
-    return over
-
-
 def detect(facts: Facts, found: list[Finding]) -> Iterator[Finding]:
     guarded = {(each.cause, each.victim) for each in found if each.kind == "over_budget"}
-    for measure, tests in excesses(facts).items():
+    for measure, tests in facts.excesses.items():
         worst = sorted(
             (it for name, it in tests.items() if (measure, name) not in guarded), key=lambda it: it[1] - it[0]
         )
@@ -90,7 +63,7 @@ def check_of(rules: BudgetRules, tests: Results) -> BudgetCheck | None:
         covered = (each for each in tests if each.outcome != "skipped" and matches(pattern, each.id))
         wanted, is_met = set(limits), False
         for test in covered:
-            wanted, is_met = wanted - {key for key, value in _taken(test).items() if value is not None}, True
+            wanted, is_met = wanted - {key for key, value in taken_by(test).items() if value is not None}, True
             if not wanted:
                 break
         checked |= limits.keys() - wanted

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.containers import reported_kills
+from civitals.monitor.diagnosis.evidence.excesses import Excess, excesses_in
 from civitals.monitor.diagnosis.evidence.oom_kills import Kill, kills_in
 from civitals.monitor.diagnosis.evidence.results import Results
 from civitals.monitor.diagnosis.evidence.stops import Stop, stop_of
@@ -48,6 +49,10 @@ class Facts:
         seen |= {container_id(path) for kill in self.kills for path in kill.event.kills}
         seen |= {container_id(each.cgroup) for kill in self.kills for each in kill.logged}
         return [each for each in reported_kills(self.job, self.scope) if each.container.id not in seen]
+
+    @cached_property
+    def excesses(self) -> dict[str, dict[str, Excess]]:
+        return excesses_in(self.tests, self.budgets, self.ignored)
 
     @cached_property
     def stops(self) -> dict[Step, Stop]:
