@@ -137,6 +137,6 @@ def _all_clear(found: Found) -> str:
         return f"It did not come back: {who} finished in time."
     if target.moment == "peak":
         return f"It did not come back: {who} took {now}, against {then} in the job."
-    what = "They are no longer left behind" if target.measure in _NOUNS else "The memory is no longer retained"
+    what = "They are no longer left behind" if target.measure in _NOUNS else "The memory is no longer left behind"
     did = "left" if target.moment == "retained" else "keeps"
     return f"It did not come back. {what}: {who} {did} {now}, against {then} in the job."

@@ -68,7 +68,7 @@ def test_from_the_verdict_to_the_line_and_the_fix(why, civitals):
     ]
     assert b"4 passed" in civitals.bare(sys.executable, *plain[1:]).out
     fixed = why.ask(env=FIXED)
-    assert (fixed.code, b"The memory is no longer retained" in fixed.out, fixed.answer["sites"]) == (0, True, [])
+    assert (fixed.code, b"The memory is no longer left behind" in fixed.out, fixed.answer["sites"]) == (0, True, [])
     assert len(civitals.json("jobs")) == 1
 
 
