@@ -13,7 +13,7 @@ from civitals.monitor.model.units import MIB
 
 MOST_WORKERS = 256
 _OF_A_WORKER = 4 * MIB  # what xdist adds to pytest
-_OF_CIVITALS, _OF_CIVITALS_A_TEST = 40 * MIB, 3300
+_OF_CIVITALS, _OF_CIVITALS_A_TEST, _OF_A_PACKED_TEST, _UNPACKED_TESTS = 40 * MIB, 3300, 250, 5000
 LASTING_SCOPES = ("session", "package")
 
 
@@ -78,7 +78,7 @@ def shared_of(runs: list[Run]) -> list[SharedUse]:
 
 def room_for_civitals(tests: int) -> int:
     """`run` is under the job's limit too, though reports leave it out of their peaks."""
-    return _OF_CIVITALS + tests * _OF_CIVITALS_A_TEST
+    return _OF_CIVITALS + min(tests, _UNPACKED_TESTS) * _OF_CIVITALS_A_TEST + tests * _OF_A_PACKED_TEST
 
 
 def memory_demand(runs: list[Run], needs: dict[str, Need]) -> Demand:
