@@ -79,7 +79,7 @@ class Agent:
         self._is_sampling = False
 
     def _sample(self) -> None:
-        due, last_thorough = time.monotonic(), -_IDLE_TICK_SECONDS
+        due, last_thorough, lag = time.monotonic(), -_IDLE_TICK_SECONDS, 0.0
         while self._is_sampling:
             now = time.monotonic()
             thorough = now - last_thorough > (THOROUGH_SECONDS if self.jobs else _IDLE_TICK_SECONDS) - TICK_SECONDS / 2
@@ -88,7 +88,9 @@ class Agent:
                 self._tick(thorough)
                 self.ticked_at = now
             with self.lock:
-                self._lag.add(now, max(0, int((now - due) * 1e6)))
+                if thorough or now - due > lag:  # the worst of each second is enough
+                    lag = max(0.0, now - due)
+                    self._lag.add(now, int(lag * 1e6))
                 if not (busy := bool(self.jobs)):
                     self._busy.clear()
             # Deadlines keep the rate from drifting; a late tick is not made up for.
@@ -105,7 +107,7 @@ class Agent:
             self.machine.read(thorough)
         for job in jobs:
             job.missed_a_thorough_tick |= thorough
-            if job.lock.acquire(timeout=_SECONDS_FOR_A_BUSY_JOB):  # or its news waits for the next tick
+            if job.lock.acquire(True, _SECONDS_FOR_A_BUSY_JOB):  # or its news waits for the next tick
                 try:
                     self._tick_job(job, job.missed_a_thorough_tick)
                 finally:
@@ -122,11 +124,12 @@ class Agent:
             jobs = self.jobs.values()
             if self.containers is None and (arrivals or thorough) and self._begin_to_follow_containers(arrivals):
                 arrivals = all_processes()
-            if containers := self.containers:
+            containers = self.containers
+            if containers and (arrivals or thorough or containers.is_busy):
                 with faults.guard("the containers could not be looked at"):
                     arrivals = containers.look(arrivals, jobs, thorough)
             self.listener.look(arrivals, jobs, thorough)
-            if containers:
+            if containers and (thorough or containers.is_busy):
                 with faults.guard("the containers could not be handed over"):
                     containers.hand_over(jobs, thorough)
             return list(jobs)
@@ -155,8 +158,8 @@ class Agent:
         if job.steps:  # none before its first has begun, and once it is closed
             job.missed_a_thorough_tick = False
             with faults.guard(f"job {job.id} could not be recorded"):
-                job.tick(thorough, ending)
-                self.metrics.follow(job.job)
+                if job.tick(thorough, ending):
+                    self.metrics.follow(job.job)
             if thorough:
                 with faults.guard(f"job {job.id} could not be followed up"):
                     self.listener.follow_up(job)

@@ -49,6 +49,11 @@ class ContainerClaims:
         self._cases: dict[Running, _Case] = {}
         self._began = time.monotonic()
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is anything to follow between two new processes."""
+        return bool(self._cases or self.table.clients)
+
     def look(self, arrivals: list[Arrival], jobs: Collection[SampledJob], thorough: bool) -> list[Arrival]:
         """Returns the arrivals, but holds a container's back until it is known whether a job started that."""
         free: list[Arrival] = []

@@ -59,9 +59,10 @@ class SampledJob(JobRecorder):
                 self._waiting[0][0]()
             self._waiting.popleft()
 
-    def tick(self, thorough: bool, ending: str | None = None) -> None:
-        self.catch_up()
-        super().tick(thorough, ending)
+    def tick(self, thorough: bool, ending: str | None = None) -> bool:
+        if self._waiting:
+            self.catch_up()
+        return super().tick(thorough, ending)
 
     def awaits(self, step: str, run_pid: int) -> bool:
         """Whether that is the `run` of a step which an earlier daemon left open."""

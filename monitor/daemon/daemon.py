@@ -113,7 +113,7 @@ class Daemon(Listener):
 
     def look(self, arrivals: list[Arrival], jobs: Collection[SampledJob], thorough: bool) -> None:
         read = self.agent.machine.health.read
-        if self.looks_for_jobs:
+        if self.looks_for_jobs and (arrivals or thorough or self._matching.is_busy):
             read("discovery", lambda: self._matching.place(arrivals, jobs))
         if (claims := self._claims) and (jobs or thorough):
             read("spool", lambda: claims.settle(jobs, thorough))

@@ -224,6 +224,10 @@ class Sample(_Record, tag="sample"):
     gpus: list[GpuReading] | None = None
     gpus_polled: tuple[float, float] | None = None  # from when to when, if they were since the last tick
 
+    @property
+    def is_empty(self) -> bool:
+        return self == Sample(self.t, self.since)
+
 
 class KernelKill(_Record, tag="kernel_kill"):
     """From the kernel log. It may concern any process on the machine."""

@@ -108,12 +108,18 @@ class JobRecorder:
                 for line in opened.stall_alarm.lines(self.job):
                     opened.notify(line)
 
-    def tick(self, thorough: bool, ending: str | None = None) -> None:
-        """Marks are read last, so that none of a dead process's is missed. Those of an `ending` step are read whole."""
+    def tick(self, thorough: bool, ending: str | None = None) -> bool:
+        """Says whether the timeline has changed.
+
+        Marks are read last, so that none of a dead process's is missed. Those of an `ending` step are read whole.
+        """
         seen, sample, events, afterwards = self._sampler.sample(thorough)
         marks = []
         with faults.guard("the marks could not be read"):  # the sample has news that no later one repeats
             marks = self.read_marks(ending, sample.t)
+        if not (thorough or marks or seen or events or afterwards) and sample.is_empty:
+            self.log.put_off(sample)
+            return False
         earlier = bisect_right(marks, sample.t, key=_begins_at)
         departed = [process.worker for pid, _ in sample.gone if (process := self.job.live.get(pid))]
         for record in chain(seen, marks[:earlier], events, [sample], marks[earlier:], afterwards):
@@ -131,6 +137,7 @@ class JobRecorder:
             self._check_for_stalls(step, opened)
         if thorough or events or (marks and self.log.is_due):
             self.log.flush()
+        return True
 
     def read_marks(self, ending: str | None, split_at: float = math.inf) -> list[records.Marked]:
         marks = []
@@ -142,7 +149,7 @@ class JobRecorder:
         for batch in marks:
             if isinstance(batch.marks[0], Header):
                 self._sampler.identify(batch.marks[0])
-        return in_order(marks)
+        return marks and in_order(marks)
 
     def _note_trouble_with_marks(self, opened: OpenStep, is_last: bool = False) -> None:
         if marks := opened.marks:

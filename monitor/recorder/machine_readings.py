@@ -38,7 +38,8 @@ class MachineReadings:
     ) -> tuple[HostReading | None, GpuPoll | None, list[Event | Exit]]:
         """The host only if it is fresh, and what has come for that job since its last call."""
         with self.lock:
-            self._jobs = {each for each in (*self._jobs, job) if each in self.feeds}
+            if job not in self._jobs or thorough:
+                self._jobs = {each for each in (*self._jobs, job) if each in self.feeds}
             read, last = self.health.read, self.last_host
             events: list[Event | Exit] = [*self.gpus.new_xids()] if self.gpus.may_exist else []
             is_due = thorough or (last and last.memory_available < _LOW_MEMORY * last.memory_total)

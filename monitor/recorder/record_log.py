@@ -10,7 +10,7 @@ from pathlib import Path
 
 from civitals.monitor.diagnosis.packing import Packer, replay
 from civitals.monitor.errors import UserError
-from civitals.monitor.model.records import JobStarted, Marked, Note, Record, SourceState
+from civitals.monitor.model.records import JobStarted, Marked, Note, Record, Sample, SourceState
 from civitals.monitor.model.report import JobSummary
 from civitals.monitor.store import locks, recording
 from civitals.monitor.timeline.job import Job
@@ -29,6 +29,7 @@ class RecordLog:
         self.has_summary = False  # on disk
         self._path = path
         self._unwritten: list[Record] = [started]
+        self._put_off: list[Sample] = []
         self._failures = 0
         self._writer: recording.Writer | None = None
         self._lock: int | None = None
@@ -57,7 +58,15 @@ class RecordLog:
         waiting = (len(each.marks) for each in self._unwritten if isinstance(each, Marked))
         return not self._failures and sum(waiting) > _MAX_WAITING_MARKS
 
+    def put_off(self, sample: Sample) -> None:
+        """One that shows no change waits for the next record. Ten at once cost little more than one alone."""
+        self._put_off.append(sample)
+
     def add(self, record: Record) -> None:
+        if self._put_off:
+            samples, self._put_off = self._put_off, []
+            for each in samples:
+                self.add(each)
         if self._writer:
             self._unwritten.append(record)
         self._packer.apply(record)

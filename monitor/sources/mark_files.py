@@ -145,7 +145,7 @@ class MarkFiles:
             except OSError as error:
                 stream.refused = error.errno == errno.ELOOP
                 self._losses[name] = _NOT_PLAIN if stream.refused else f"A mark file was not read ({error.strerror})."
-        return in_order(batches)
+        return batches and in_order(batches)
 
     @property
     def behind(self) -> bool:

@@ -60,10 +60,13 @@ class Discovery:
     def __init__(self) -> None:
         self._young: dict[int, tuple[Stat, float]] = {}  # with when to look again
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether some process is to be looked at again."""
+        return bool(self._young)
+
     def look(self, arrivals: list[Arrival], is_member: Callable[[int], bool]) -> tuple[list[Sighting], list[Arrival]]:
         """Also returns the processes that may descend from those, oldest first."""
-        if not (arrivals or self._young):
-            return [], []
         now = time.monotonic()
         due = {pid: stat for pid, stat in arrivals if not stat.is_kernel_thread}
         for pid, (_, look_at) in list(self._young.items()):

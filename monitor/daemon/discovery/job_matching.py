@@ -41,6 +41,10 @@ class JobMatching:
         self._logged_at: dict[str, float] = {}
         self._busy_at: dict[SampledJob, float] = {}
 
+    @property
+    def is_busy(self) -> bool:
+        return self._discovery.is_busy
+
     def place(self, arrivals: list[Arrival], jobs: Collection[SampledJob]) -> None:
         sightings, below = self._discovery.look(arrivals, lambda pid: any(pid in each for each in jobs))
         for sighting in sightings:

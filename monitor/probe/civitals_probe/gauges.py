@@ -77,7 +77,7 @@ class Gauges:
         children = getrusage(RUSAGE_CHILDREN)
         cpu, children_cpu = Real.cpu(), int((children.ru_utime + children.ru_stime) * 1e6)
         kept = self._kept_by_malloc(memory, cpu)
-        reserved = self._reserved_address_space((virtual - data) << 10)
+        reserved = self._reserved_address_space((virtual - data) << 10) if self.limited else self._reserved
         return (
             f"[{memory},{virtual << 10},{reserved},{mapped << 10},{peak << 10},{kept},{int(cpu * 1e6)},"
             f"{children_cpu},{last_pid},{self.threads},{self._open_descriptors()},{widest << 10}{self._thread_heaps}]"
@@ -114,7 +114,7 @@ class Gauges:
 
     def _reserved_address_space(self, not_data: int) -> int:
         """Each thread's malloc arena reserves 64 MiB for good. That matters only under a limit."""
-        if self.limited and abs(not_data - self._reserved_at) >= MIB:
+        if abs(not_data - self._reserved_at) >= MIB:
             try:
                 spans = _RESERVED.findall(read_file("/proc/self/maps"))
             except (OSError, MemoryError):

@@ -28,6 +28,10 @@ _MAX_DOTS = 200
 OUTPUT_MARKS = "output.marks"
 
 
+def _is_a_dot(chunk: bytes) -> bool:
+    return len(chunk) == 1 and chunk != b"\n"
+
+
 class ReaderThread:
     def __init__(self) -> None:
         self.problem: str | None = None
@@ -63,7 +67,7 @@ class ReaderThread:
         if self._given - self._taken < _MAX_BACKLOG_BYTES:
             self._given += len(chunk)
             self._chunks.append((stream, chunk, time.monotonic()))
-            if len(chunk) == 1 and chunk != b"\n" and len(self._chunks) < _MAX_DOTS:
+            if _is_a_dot(chunk) and len(self._chunks) < _MAX_DOTS:
                 return  # a dot for each test: waking for it would cost as much as the probe does
         elif not self.problem or time.monotonic() > self._skipped_at + _TURN_SECONDS:
             self.problem, self._skipped_at = "it came too fast", time.monotonic()
@@ -121,6 +125,14 @@ class ReaderThread:
                 self._chunks.append((stream, chunk, time.monotonic()))
         return bool(self._chunks)
 
+    def _next_chunk(self) -> tuple[int, bytes | None, float]:
+        """Dots that have waited are read as one."""
+        stream, chunk, came_at = self._chunks.popleft()
+        if chunk and _is_a_dot(chunk):
+            while self._chunks and self._chunks[0][0] == stream and (more := self._chunks[0][1]) and _is_a_dot(more):
+                chunk, came_at = chunk + more, self._chunks.popleft()[2]
+        return stream, chunk, came_at
+
     def _follow(self, reader: "ProcessMatching") -> None:
         while not self._is_cut_off:
             self._woken.clear()
@@ -128,7 +140,7 @@ class ReaderThread:
             is_over, settled_at = self._is_over, time.monotonic()
             rested_at = time.thread_time()
             while self._has_more() and not self._is_cut_off:
-                stream, chunk, came_at = self._chunks.popleft()
+                stream, chunk, came_at = self._next_chunk()
                 if chunk is None:
                     reader.dispatch.skip()
                 else:
