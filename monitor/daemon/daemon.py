@@ -108,8 +108,12 @@ class Daemon(Listener):
     def _sync_forever(self) -> None:
         while self._committed.wait():
             self._committed.clear()
-            for job in list(self.agent.jobs.values()):
-                job.log.sync()
+            self._sync()
+
+    def _sync(self) -> None:
+        """Apart from the loop, whose variables would keep the last job in memory."""
+        for job in list(self.agent.jobs.values()):
+            job.log.sync()
 
     def look(self, arrivals: list[Arrival], jobs: Collection[SampledJob], thorough: bool) -> None:
         read = self.agent.machine.health.read

@@ -26,7 +26,7 @@ class MachineReadings:
         self.health = Health()
         self.feeds: dict[object, list[Event | Exit]] = {}
         self._jobs: set[object] = set()  # a feed may be no job's, and must not keep the GPU driver open
-        self.gpus = GpuReadings(self.health, has_jobs=lambda: any(each in self.feeds for each in self._jobs))
+        self.gpus = GpuReadings(self.health, has_jobs=lambda: bool(self._jobs))
         self.last_host: HostReading | None = None
         self.host_peak = RollingPeak()
         self.lock = threading.Lock()
@@ -38,8 +38,8 @@ class MachineReadings:
     ) -> tuple[HostReading | None, GpuPoll | None, list[Event | Exit]]:
         """The host only if it is fresh, and what has come for that job since its last call."""
         with self.lock:
-            if job not in self._jobs or thorough:
-                self._jobs = {each for each in (*self._jobs, job) if each in self.feeds}
+            if job in self.feeds:
+                self._jobs.add(job)
             read, last = self.health.read, self.last_host
             events: list[Event | Exit] = [*self.gpus.new_xids()] if self.gpus.may_exist else []
             is_due = thorough or (last and last.memory_available < _LOW_MEMORY * last.memory_total)
@@ -58,6 +58,11 @@ class MachineReadings:
             if waiting := self.feeds.get(job):
                 own, waiting[:] = waiting[:], []
             return self.last_host if is_due else None, self.gpus.read() if self.gpus.may_exist else None, own
+
+    def forget(self, job: object) -> None:
+        with self.lock:
+            self.feeds.pop(job, None)
+            self._jobs.discard(job)
 
     @property
     def journal_is_followed(self) -> bool:

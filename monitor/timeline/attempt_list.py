@@ -22,7 +22,8 @@ from civitals.monitor.timeline.time_spent import TimeSpent
 
 _FIELDS = [each.name for each in fields(Attempt) if each.name != "stretches"]  # which is the last
 _row_of, _start_of, _start_in = attrgetter(*_FIELDS), attrgetter("start"), itemgetter(_FIELDS.index("start"))
-_SLOWEST_FAMILIES = 16  # of a block
+_SLOWEST_FAMILIES = 8  # of a block
+_NEW_RECORD = 1.01
 
 
 class PackedResults(NamedTuple):
@@ -51,6 +52,7 @@ class AttemptList:
         self.packed = 0
         self._blocks: list[_Block] = []
         self._notable: list[Attempt] = []
+        self._records = {_told_seconds: 0.0, _peak: 0.0}
         self._in_use: WeakValueDictionary[int, Attempt] | None = None  # by index, so that each stays one object
 
     def __len__(self) -> int:
@@ -114,7 +116,7 @@ class AttemptList:
 
     @property
     def notable(self) -> list[Attempt]:
-        """At least all that `is_notable`, the longest, and those that set a record for memory."""
+        """At least all that `is_notable`, and those that set a record for time or memory."""
         return self._notable + self.recent
 
     def failed(self) -> Iterator[Attempt]:
@@ -140,10 +142,7 @@ class AttemptList:
         block = _Block(
             self.packed, attempts[0].start, end, pack([*map(_row_of, attempts)]), has_failures, spent, results
         )
-        records = {
-            max(attempts, key=lambda each: each.told_seconds or 0),
-            max(attempts, key=lambda each: max(each.own_peak or 0, each.sampled_peak)),
-        }
+        records = self._new_records(attempts)
         self._notable += [each for each in attempts if each.is_notable or each in records]
         self._blocks.append(block)
         references = [*map(ref, attempts)]
@@ -151,6 +150,22 @@ class AttemptList:
         self.packed += number
         self._in_use = self._in_use or WeakValueDictionary()
         self._in_use.update((index, it) for index, each in enumerate(references, block.first) if (it := each()))
+
+    def _new_records(self, attempts: list[Attempt]) -> list[Attempt]:
+        found = []
+        for measure, best in self._records.items():
+            if measure(highest := max(attempts, key=measure)) > best * _NEW_RECORD:
+                self._records[measure] = measure(highest)
+                found.append(highest)
+        return found
+
+
+def _told_seconds(attempt: Attempt) -> float:
+    return attempt.told_seconds or 0
+
+
+def _peak(attempt: Attempt) -> float:
+    return max(attempt.own_peak or 0, attempt.sampled_peak)
 
 
 def _whole_tests(attempts: list[Attempt]) -> list[Attempt]:

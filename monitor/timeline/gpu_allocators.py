@@ -78,6 +78,7 @@ class Pool:
     ooms: int = 0
     _peak_gets_reset: bool = False
     _times: list[float] = field(default_factory=list)
+    _highest: Move | None = None  # of the next
     _merged: int = 0  # how many moves `merge_small` has been through
 
     def add(self, since: float, t: float, owner: Span, after: PoolStats, released: tuple[Attempt, ...]) -> None:
@@ -116,9 +117,10 @@ class Pool:
         move.highest_peak = min((each for each in bounds if each >= move.lowest_peak), default=None)
 
     def merge_small(self, until: float) -> None:
-        """The highest peak stays as it is, so that it keeps its moment and its test."""
+        """A new record stays as it is, so that it keeps its moment and its test."""
         moves = self.moves[self._merged : self._count_at(until)]
-        highest, is_open = max(moves, key=attrgetter("lowest_peak"), default=None), False
+        highest = max((self._highest, *moves) if self._highest else moves, key=attrgetter("lowest_peak"), default=None)
+        self._highest, is_open = highest, False
         merged: list[Move] = []
         for move in moves:
             if is_open and move is not highest and move.can_follow(merged[-1].before):

@@ -124,6 +124,6 @@ class LinuxSampler:
         return self._cgroups.read_memory(thorough)
 
     def close(self) -> None:
-        self._machine.feeds.pop(self, None)
+        self._machine.forget(self)
         self._tree.close()
         self._cgroups.close()

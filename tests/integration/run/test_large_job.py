@@ -30,11 +30,22 @@ from msgspec.structs import replace
 describe = step.describe_step
 step.describe_step = lambda *arguments: replace(describe(*arguments), takes_packed=False)
 """
+COUNTS_TIMELINES = """
+import gc
+from civitals.monitor.agent.agent import Agent
+from civitals.monitor.timeline.job import Job
+add = Agent.add
+def add_and_count(*arguments):
+    job = add(*arguments)
+    print("timelines:", sum(type(each) is Job for each in gc.get_objects()), file=sys.stderr)
+    return job
+Agent.add = add_and_count
+"""
 
 
 @pytest.mark.parametrize("has_daemon", [False, True])
 def test_every_test_is_reported_and_compared(civitals, has_daemon):
-    daemon = has_daemon and civitals.daemon()
+    daemon = has_daemon and civitals.daemon(fault=COUNTS_TIMELINES)
     first = civitals.run(sys.executable, "-c", SUITE, "20")
     assert f"{TESTS:,} tests (1 failed)" in first.err
     assert [each["id"] for each in first.report["tests"]] == [f"test_it.py::test_{each}" for each in range(TESTS)]
@@ -48,4 +59,5 @@ def test_every_test_is_reported_and_compared(civitals, has_daemon):
     runs = civitals.json("history", "test_it.py::test_6000")["tests"]
     assert [each["outcome"] for each in runs] == ["passed", "passed"]
     if daemon:
+        assert (civitals.folder / "daemon.log").read_text().count("timelines: 1\n") == 2, "the first job's is kept"
         assert max(each.value for each in daemon.series("civitals_job_tests_total", outcome="passed")) == TESTS - 1
