@@ -132,8 +132,8 @@ class UsageChanges:
 
 
 def _interchangeable_owners(owner: Span) -> tuple[str, str] | None:
-    if owner.type == "test" and not owner.in_background:
-        return "test", getattr(owner, "outcome", "")
+    if isinstance(owner, Attempt):  # one that kept much stands only for itself
+        return (owner.type, owner.outcome) if owner.memory < _SMALL else None
     return (owner.role, owner.name) if owner.type == "harness" and not owner.module else None
 
 

@@ -39,6 +39,10 @@ class _Rule(NamedTuple):
     stayed: str = "still there when the tests ended"
     if_meant: str = ""  # advice, where one test has left it
 
+    def tests_behind(self, span: Span) -> int:
+        """A large job's small changes of memory are merged."""
+        return span.stands_for if isinstance(span, Attempt) and self.resource is resources.MEMORY else 1
+
 
 _MEMORY = _Rule("memory", resources.MEMORY, 64 * MIB, quota=32 << 10)  # pytest keeps each test's reports
 _GPU_MEMORY = _Rule("gpu_memory", resources.GPU_MEMORY, 64 * MIB, fixture_scopes=("class", "module"))._replace(
@@ -159,7 +163,7 @@ def _leaked(rule: _Rule, held: Held, workers: list[Worker]) -> Held:
         return found
     for key, warm_ups, factor in _GROUPS:
         rest = {span: each for span, each in held.items() if span not in found}
-        for members, amounts in _large_groups(rest, key, factor * rule.recurring, rule.quota, workers):
+        for members, amounts in _large_groups(rule, rest, key, factor * rule.recurring, workers):
             recurring = sorted(amounts, reverse=True)[warm_ups:]
             if sum(recurring) - rule.quota * len(amounts) >= factor * rule.recurring:
                 level = [min(each, recurring[0]) for each in amounts]
@@ -171,22 +175,18 @@ def _leaked(rule: _Rule, held: Held, workers: list[Worker]) -> Held:
 
 
 def _large_groups(
-    held: Held, key: Callable[[str], str], least: int, quota: int, workers: list[Worker]
+    rule: _Rule, held: Held, key: Callable[[str], str], least: int, workers: list[Worker]
 ) -> Iterable[tuple[list[Attempt], list[int]]]:
     """Of each that may have left `least` beyond its quota: those who hold some, and what each test left, in order."""
     beyond: Counter[str] = Counter()
     for span, amount in held.items():
-        beyond[key(span.name)] += amount - quota * _tests_behind(span)
+        beyond[key(span.name)] += amount - rule.quota * rule.tests_behind(span)
     groups = {name: (list[Attempt](), list[int]()) for name, amount in beyond.items() if amount >= least}
     for attempt in heapq.merge(*(each.attempts for each in workers if groups), key=lambda each: each.start):
         if group := groups.get(key(attempt.name)):
             group[0].extend([attempt] * (attempt in held))
             group[1].append(held.get(attempt, 0))
     return groups.values()
-
-
-def _tests_behind(span: Span) -> int:
-    return span.stands_for if isinstance(span, Attempt) else 1
 
 
 def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, AdviceStep | str]:
@@ -196,7 +196,7 @@ def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, Advice
     if (top.amount or 0) < _DOMINANT * split.total and top.type != "fixture":
         files = {span.name.partition("::")[0] for span in held}
         where = f" in {files.pop()}" if len(files) == 1 else ""
-        tests = count(sum(map(_tests_behind, held)), "test")
+        tests = count(sum(map(rule.tests_behind, held)), "test")
         return f"{tests}{where} left {total} {behind} between them, {stayed}.", SPREAD
     if (span := split.largest_of("leak").span) and span.in_background:
         return f"A thread that {top.name} left running took {amount}.", f"Make {top.name} stop its threads."
@@ -204,7 +204,7 @@ def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, Advice
         summary = f"Fixture {top.name} left {amount} {behind} after its scope had ended."
         summary += f" Others bring that to {total}." if total != amount else ""
         return summary, f"Give `{top.name}` a teardown that releases what it set up."
-    cases = sum(_tests_behind(span) for span in held if family(span.name) == top.name)
+    cases = sum(rule.tests_behind(span) for span in held if family(span.name) == top.name)
     summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} {behind}, {stayed}."
     if total != amount:
         summary += f" Other tests bring that to {total}."

@@ -108,6 +108,15 @@ def test_a_leak_of_amounts_that_are_merged(replays):
     assert len(packed.workers[0].usage.changes) < len(plain.workers[0].usage.changes) / 3
 
 
+def test_it_gives_no_count_of_tests_whose_amounts_were_merged(replays):
+    job = LargeJob()
+    for number in range(TESTS):
+        job.test(f"a.py::test_{number}", keeps=100 * KIB)
+    job.test("a.py::test_victim", limit=200 * MIB)
+    plain, packed = (diagnose(each).findings[0].summary for each in replays(job.end(1)))
+    assert packed != plain and packed == plain.replace(f"{TESTS:,} earlier tests", "Many earlier tests")
+
+
 def test_what_pytest_keeps_of_each_test_is_no_leak(replays):
     job = LargeJob()
     fill(job, 4000, keeps=28 * KIB)
@@ -123,6 +132,7 @@ def test_a_gpu_leak_and_shared_fixtures(replays):
     plain, packed = replays(job.end())
     report = assert_same_report(packed, plain)
     assert [(each.kind, each.cause) for each in report.findings] == [("leak", "gpu_memory")]
+    assert report.findings[0].summary == diagnose(plain).findings[0].summary
     assert [each.name for each in report.shared] == ["model"]
     assert len(packed.workers[0].pools.lasting[0].moves) < len(plain.workers[0].pools.lasting[0].moves) / 2
 
