@@ -1,10 +1,9 @@
-"""The tests of one process, as its marks describe them."""
+"""Folds the marks of one process into its tests, fixtures and readings. `Worker` answers questions about them."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,12 +13,11 @@ from civitals.monitor.model import marks
 from civitals.monitor.model.case_ids import one_of
 from civitals.monitor.model.gpu_marks import GpuMark
 from civitals.monitor.model.kinds import kind_of
-from civitals.monitor.model.report import TEST_PHASES, Phase, SharedUse
+from civitals.monitor.model.report import Phase, SharedUse
 from civitals.monitor.timeline.attempt_list import AttemptList, PackedResults
 from civitals.monitor.timeline.fixtures import Fixtures
 from civitals.monitor.timeline.gpu_allocators import GpuAllocators
 from civitals.monitor.timeline.spans import Attempt, Span
-from civitals.monitor.timeline.time_spent import TimeSpent
 from civitals.monitor.timeline.unprobed_tests import UnprobedTests
 from civitals.monitor.timeline.usage_changes import SpaceChange, UsageChanges
 
@@ -173,36 +171,6 @@ class Session:
     def without_figures(self) -> AttemptList:
         """They shared their process, or were too quick to be seen in it."""
         return self.stretches.without_figures
-
-    @property
-    def tests(self) -> Iterator[Attempt]:
-        """Each attempt once. That is slow in a large job."""
-        return chain(filter(self._is_a_test, self.attempts), self.without_figures)
-
-    def has_run(self, test: str) -> bool:
-        recent = (*self.recent_with_figures, *self.without_figures.recent)
-        packed = (*self.attempts.results, *self.without_figures.results)
-        return any(each.name == test for each in recent) or any(hash(test) in each.id_hashes for each in packed)
-
-    @property
-    def notable_tests(self) -> list[Attempt]:
-        return [*filter(self._is_a_test, self.attempts.notable), *self.without_figures.notable]
-
-    @property
-    def failed_tests(self) -> Iterator[Attempt]:
-        return chain(filter(self._is_a_test, self.attempts.failed()), self.without_figures.failed())
-
-    @property
-    def recent_with_figures(self) -> list[Attempt]:
-        return list(filter(self._is_a_test, self.attempts.recent))
-
-    def _is_a_test(self, attempt: Attempt) -> bool:
-        """One whose end may have been lost is left out: it would pass for the one that was running."""
-        return not (attempt.sharers or (self.has_lost_marks and attempt is self.attempt))
-
-    def add_time(self, spent: TimeSpent, until: float) -> None:
-        self.attempts.add_time(spent, until)
-        self.without_figures.add_time(spent, until)
 
     def pack(self, number: int, until: float, results: PackedResults | None, shared: list[SharedUse]) -> None:
         """The oldest attempts, and all else from before `until`."""
@@ -358,29 +326,6 @@ class Session:
         began = (each.end if each.end and each.end < t else each.start for each in (last, loading, file) if each)
         since = max(began, default=self.header.t)
         return Activity(file, "setup", since) if file and file.overlaps(t, t) else Activity(None, None, since)
-
-    def owner_at(self, t: float) -> Span:
-        """A fixture that is being set up or torn down, or else the test or file."""
-        span, phase, _ = self.activity_at(t)
-        return (phase in TEST_PHASES and self.fixtures.busy_at(t)) or span or self.harness
-
-    def grower_at(self, t: float) -> Span:
-        """Who answers for growth that no reading has covered: as above, or an import or a plugin."""
-        return self.owner if self.owner.role and self.owner.start <= t else self.owner_at(t)
-
-    def requester(self, t: float) -> Span:
-        """Whose request failed. The error is reported after the fixture that raised it has ended."""
-        span, phase, _ = self.activity_at(t)
-        return (phase == "setup" and self.fixtures.failed_at(t)) or span or self.harness
-
-    def tests_with_live_threads(self, t: float) -> list[str]:
-        return next((mark.left_by for mark in reversed(self._threads_left) if mark.t <= t), [])
-
-    def attempts_between(self, start: float, end: float) -> Iterator[Attempt]:
-        if self.is_unknown_at(start):
-            return iter(())
-        indices = range(max(0, self.attempts.count_before(start) - 1), self.attempts.count_before(end))
-        return (attempt for attempt in map(self.attempts.__getitem__, indices) if attempt.overlaps(start, end))
 
 
 def _latest(spans: list[Span], t: float) -> Span | None:

@@ -6,11 +6,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from civitals.monitor.model.containers import ENGINE_CLIENTS, container_id
 from civitals.monitor.model.records import Entry
+from civitals.monitor.model.report import TEST_PHASES
 from civitals.monitor.timeline.session import Session
 from civitals.monitor.timeline.spans import Attempt, Span
+from civitals.monitor.timeline.time_spent import TimeSpent
 
 START_TIME_RESOLUTION = 0.011
 
@@ -118,3 +121,56 @@ class Worker(Session):
     def runs_tests_in(self, process: Process, span: Span | None) -> bool:
         """Whether that is the process which the probe's readings describe."""
         return process is self.process or (isinstance(span, Attempt) and span.forked_pid == process.local_pid)
+
+    @property
+    def tests(self) -> Iterator[Attempt]:
+        """Each attempt once. That is slow in a large job."""
+        return chain(filter(self._is_a_test, self.attempts), self.without_figures)
+
+    def has_run(self, test: str) -> bool:
+        recent = (*self.recent_with_figures, *self.without_figures.recent)
+        packed = (*self.attempts.results, *self.without_figures.results)
+        return any(each.name == test for each in recent) or any(hash(test) in each.id_hashes for each in packed)
+
+    @property
+    def notable_tests(self) -> list[Attempt]:
+        return [*filter(self._is_a_test, self.attempts.notable), *self.without_figures.notable]
+
+    @property
+    def failed_tests(self) -> Iterator[Attempt]:
+        return chain(filter(self._is_a_test, self.attempts.failed()), self.without_figures.failed())
+
+    @property
+    def recent_with_figures(self) -> list[Attempt]:
+        return list(filter(self._is_a_test, self.attempts.recent))
+
+    def _is_a_test(self, attempt: Attempt) -> bool:
+        """One whose end may have been lost is left out: it would pass for the one that was running."""
+        return not (attempt.sharers or (self.has_lost_marks and attempt is self.attempt))
+
+    def add_time(self, spent: TimeSpent, until: float) -> None:
+        self.attempts.add_time(spent, until)
+        self.without_figures.add_time(spent, until)
+
+    def owner_at(self, t: float) -> Span:
+        """A fixture that is being set up or torn down, or else the test or file."""
+        span, phase, _ = self.activity_at(t)
+        return (phase in TEST_PHASES and self.fixtures.busy_at(t)) or span or self.harness
+
+    def grower_at(self, t: float) -> Span:
+        """Who answers for growth that no reading has covered: as above, or an import or a plugin."""
+        return self.owner if self.owner.role and self.owner.start <= t else self.owner_at(t)
+
+    def requester(self, t: float) -> Span:
+        """Whose request failed. The error is reported after the fixture that raised it has ended."""
+        span, phase, _ = self.activity_at(t)
+        return (phase == "setup" and self.fixtures.failed_at(t)) or span or self.harness
+
+    def tests_with_live_threads(self, t: float) -> list[str]:
+        return next((mark.left_by for mark in reversed(self._threads_left) if mark.t <= t), [])
+
+    def attempts_between(self, start: float, end: float) -> Iterator[Attempt]:
+        if self.is_unknown_at(start):
+            return iter(())
+        indices = range(max(0, self.attempts.count_before(start) - 1), self.attempts.count_before(end))
+        return (attempt for attempt in map(self.attempts.__getitem__, indices) if attempt.overlaps(start, end))
