@@ -23,7 +23,8 @@ def compare(now: Run, earlier: Iterable[Run], baseline: Run | None = None) -> Co
 
     has_baseline_been_seen = False
     for run in earlier if now.troubles or not baseline else ():
-        line_up(run, now)
+        if not line_up(run, now):
+            continue
         look(run)
         if baseline is None:
             tests.add(run)

@@ -1,6 +1,5 @@
 """A large run, of which only the tests that a comparison needs are unpacked."""
 
-import zlib
 from collections.abc import Collection, Iterable
 
 import msgspec
@@ -41,8 +40,7 @@ def packed_figures(ids: list[str], figures: list[Figures]) -> bytes:
 
 
 def size_of(run: Run) -> int:
-    """Its tests. Packed ones count once for each attempt."""
-    return sum(each.count for each in run.packed) or len(run.tests)
+    return run.packed_ids or len(run.tests)
 
 
 def tests_in_both(one: Run, other: Run) -> float:
@@ -73,22 +71,29 @@ def worth_comparing(blocks: list[PackedTests], victims: Collection[str]) -> dict
             tests = unpack(block.figures, _decoder)
             names.update(tests if is_sampled else _heavy_in(tests))
             by_id(((name, tests[name]) for name in sorted(tests.keys() & names)), found)
-    return found
+    # A rerun may be in a block that was passed over.
+    return found | _figures_of(blocks, {name for name in found if found[name].was_cut_short or name in victims})
 
 
-def line_up(earlier: Run, now: Run) -> None:
-    """Adds to the `tests` of each what a comparison with the other needs."""
+def line_up(earlier: Run, now: Run) -> bool:
+    """Adds to the `tests` of each what a comparison with the other needs. False if the earlier one is damaged."""
     if now.packed:
-        _add(now, _heavy_in(earlier.tests))
-    if earlier.packed:
-        _add(earlier, [*now.tests, *(each.victim for each in now.troubles if each.victim)])
+        now.tests.update(_figures_of(now.packed, _heavy_in(earlier.tests) - now.tests.keys()))
+    try:
+        if earlier.packed:
+            wanted = {*now.tests, *(each.victim for each in now.troubles if each.victim)}
+            earlier.tests.update(_figures_of(earlier.packed, wanted - earlier.tests.keys()))
+    except ValueError:
+        return False
+    return True
 
 
-def _add(run: Run, names: list[str]) -> None:
-    wanted = set(names) - run.tests.keys()
-    for block in run.packed if wanted else ():
+def _figures_of(blocks: list[PackedTests], names: set[str]) -> dict[str, Figures]:
+    found: dict[str, Figures] = {}
+    for block in blocks if names else ():
         tests = unpack(block.figures, _names_decoder)
-        by_id(((name, _figures_decoder.decode(tests[name])) for name in sorted(tests.keys() & wanted)), run.tests)
+        by_id(((name, _figures_decoder.decode(tests[name])) for name in sorted(tests.keys() & names)), found)
+    return found
 
 
 def whole(run: Run) -> Run | None:
@@ -97,7 +102,7 @@ def whole(run: Run) -> Run | None:
     try:
         for block in run.packed:
             by_id(unpack(block.figures, _decoder).items(), found)
-    except (zlib.error, ValueError):
+    except ValueError:
         return None
     found.update((name, each) for name, each in run.tests.items() if each.was_cut_short)
-    return replace(run, tests=found, packed=[]) if run.packed else run
+    return replace(run, tests=found, packed=[], packed_ids=0) if run.packed else run

@@ -30,7 +30,8 @@ def run_of(report: Report) -> Run:
     for name in (name for each in short for name in (each.victim, *each.later_victims) if name and name in tests):
         tests[name] = replace(tests[name], was_cut_short=tests[name].outcome != "passed")
     start = min((each for each in levels if each is not None), default=None)
-    return Run(report.job, [*map(trouble_of, report.findings)], tests, report.shared, workers, start, blocks)
+    troubles, ids = [*map(trouble_of, report.findings)], sum(report.packed.outcomes.values()) if report.packed else 0
+    return Run(report.job, troubles, tests, report.shared, workers, start, blocks, ids)
 
 
 def lowest_start_level(tests: list[AttemptResult]) -> int | None:

@@ -46,6 +46,7 @@ class Run(Struct, frozen=True):
     workers: int = 0  # the most tests that ran at once, or 0 if that is not known
     start_level: int | None = None  # the least memory with which a test began
     packed: list[PackedTests] = []  # all the tests of a large run; `tests` then has only those worth comparing
+    packed_ids: int = 0  # how many different ones
 
 
 class Regression(Struct, frozen=True):

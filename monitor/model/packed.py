@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 _T = TypeVar("_T")
+_MAX_BYTES = 128 << 20  # more than 256 tests can take, with 64 others beside each and the longest names
 _encoder = msgspec.msgpack.Encoder()
 
 
@@ -34,4 +35,8 @@ def pack(value: object) -> bytes:
 
 
 def unpack(data: bytes, decoder: msgspec.msgpack.Decoder[_T]) -> _T:
-    return decoder.decode(zlib.decompress(data))
+    """Raises ValueError. A job can write to the history of a `run` that has no daemon."""
+    try:
+        return decoder.decode(zlib.decompressobj().decompress(data, _MAX_BYTES))
+    except zlib.error as error:
+        raise ValueError(str(error)) from error

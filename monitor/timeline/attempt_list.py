@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, get_type_hints
 from weakref import WeakValueDictionary, ref
@@ -118,6 +119,11 @@ class AttemptList:
     def notable(self) -> list[Attempt]:
         """At least all that `is_notable`, and those that set a record for time or memory."""
         return self._notable + self.recent
+
+    def heaviest_before(self, t: float) -> list[Attempt]:
+        """Among others. The record of the block that has `t` may have come too late."""
+        blocks = [each for each in self._blocks if each.start < t <= each.end]
+        return [each for each in chain(self.notable, *map(self._attempts_in, blocks)) if each.start < t]
 
     def failed(self) -> Iterator[Attempt]:
         packed = (it for each in self._blocks if each.has_failures for it in self._attempts_in(each))

@@ -62,7 +62,8 @@ class Move:
         self.highest_peak = highest and max(highest, self.highest_peak or 0)
         self.lowest_peak = max(self.lowest_peak, later.lowest_peak)
         self.reserved_peak = max(self.reserved_peak, later.reserved_peak)
-        self.t, self.owner, self.after, self.allocated = later.t, later.owner, later.after, None
+        self.owner = self.owner if self.kept else later.owner
+        self.t, self.after, self.allocated = later.t, later.after, None
 
     @property
     def kept(self) -> int:
@@ -123,7 +124,13 @@ class Pool:
         self._highest, is_open = highest, False
         merged: list[Move] = []
         for move in moves:
-            if is_open and move is not highest and move.can_follow(merged[-1].before):
+            # What a test keeps stays its own, however little.
+            if (
+                is_open
+                and move is not highest
+                and move.can_follow(merged[-1].before)
+                and not (move.kept and merged[-1].kept)
+            ):
                 merged[-1].take_in(move)
             else:
                 merged.append(move)

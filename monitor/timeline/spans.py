@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from civitals.monitor.model.marks import START_UP, Outcome, Reading
 from civitals.monitor.model.report import Phase
@@ -71,7 +71,6 @@ class Attempt(Span):
     sampled_cpu_seconds: float = 0.0
     children: ChildUsage | None = None
     in_helpers: int = 0  # by how much the processes that tests share grew meanwhile
-    stands_for: int = 1  # how many tests' small changes are charged to it
     stretches: Sequence[Attempt] = ()  # those that it ran in, if it has no figures of its own
 
     @property
@@ -105,6 +104,29 @@ class Attempt(Span):
         if self.call_at is not None and self.call_at <= t:
             return "call", self.call_at
         return "setup", self.start
+
+
+@dataclass(eq=False, slots=True)
+class Merged(Span):
+    """Stands for some older tests of a large job, which each changed little. It has the last one's name."""
+
+    outcome: Outcome = "passed"
+    tests: int = 1
+    is_named: bool = True  # they are all cases of one test
+
+
+class Change(NamedTuple):
+    """How the process grew between two readings, leaving out what malloc merely keeps or reserves."""
+
+    t: float
+    owner: Span
+    fork: Attempt | None  # it happened in that test's forked child, and vanished with it
+    memory: int
+    virtual: int
+    kept: int = 0
+    reserved: int = 0
+    threads: int = 0
+    descriptors: int = 0
 
 
 def tests_in(span: Span | None) -> list[str]:

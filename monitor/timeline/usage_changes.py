@@ -8,25 +8,11 @@ from typing import NamedTuple
 from civitals.monitor.model import marks
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.units import MIB
+from civitals.monitor.timeline import small_changes
 from civitals.monitor.timeline.background_threads import BackgroundThreads
-from civitals.monitor.timeline.spans import Attempt, Span
+from civitals.monitor.timeline.spans import Attempt, Change, Span
 
 _NOTHING = marks.Reading(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
-_SMALL = MIB // 2  # half of what a reading is trusted to
-
-
-class Change(NamedTuple):
-    """How the process grew between two readings, leaving out what malloc merely keeps or reserves."""
-
-    t: float
-    owner: Span
-    fork: Attempt | None  # it happened in that test's forked child, and vanished with it
-    memory: int
-    virtual: int
-    kept: int = 0
-    reserved: int = 0
-    threads: int = 0
-    descriptors: int = 0
 
 
 class SpaceChange(NamedTuple):
@@ -107,53 +93,13 @@ class UsageChanges:
             self._add(Change(t, output, None, amount, amount))
 
     def merge_small(self, until: float) -> None:
-        """Small changes add up, and go to the owner who takes them past a step. The kernel counts in steps too."""
         end = bisect_right(self.changes, until, self.merged, key=lambda each: each.t)
-        merged: list[Change] = []
-        pending: dict[tuple[str, str], _Sum] = {}
-        for change in self.changes[self.merged : end]:
-            t, owner, fork, memory, virtual, kept, *counts = change
-            is_small = abs(memory) < _SMALL and abs(virtual) < _SMALL and abs(kept) < _SMALL
-            if is_small and fork and fork.outcome in ("passed", "skipped"):
-                continue
-            if fork or any(counts) or not is_small or not (key := _interchangeable_owners(owner)):
-                merged.append(change)
-                continue
-            total = pending.get(key) or pending.setdefault(key, _Sum(owner))
-            if total.add(change) >= _SMALL:
-                merged.append(pending.pop(key).as_change(t))
-        merged += [each.as_change(self.changes[end - 1].t) for each in pending.values()]
-        self.changes[self.merged : end] = merged
-        self.merged += len(merged)
+        self.changes[self.merged : end] = fewer = small_changes.merged(self.changes[self.merged : end])
+        self.merged += len(fewer)
 
     def _add(self, change: Change) -> None:
         change.owner.memory += change.memory
         self.changes.append(change)
-
-
-def _interchangeable_owners(owner: Span) -> tuple[str, str] | None:
-    if isinstance(owner, Attempt):  # one that kept much stands only for itself
-        return (owner.type, owner.outcome) if owner.memory < _SMALL else None
-    return (owner.role, owner.name) if owner.type == "harness" and not owner.module else None
-
-
-class _Sum:
-    def __init__(self, owner: Span) -> None:
-        self._owner, self._owners = owner, 1
-        self._memory = self._virtual = self._kept = 0
-
-    def add(self, change: Change) -> int:
-        """Returns its size."""
-        self._owner, self._owners = change.owner, self._owners + (change.owner is not self._owner)
-        self._memory += change.memory
-        self._virtual += change.virtual
-        self._kept += change.kept
-        return max(abs(self._memory), abs(self._virtual), abs(self._kept))
-
-    def as_change(self, t: float) -> Change:
-        if isinstance(self._owner, Attempt):
-            self._owner.stands_for += self._owners - 1
-        return Change(t, self._owner, None, self._memory, self._virtual, self._kept)
 
 
 def _rise(before: int | None, now: int | None) -> int:

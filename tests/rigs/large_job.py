@@ -11,7 +11,7 @@ class Worker:
     def __init__(self, job, number):
         self.job, self.stream, self.pid, self.memory, self.marks = job, f"{number}.marks", number + 2, 50 * MIB, []
         self.allocated = self.allocations = self.total = self.peak = 0
-        self.t = job.t
+        self.t, self.last_pid = job.t, 2
         self.mark(marks.Header, 1, self.pid, [(self.pid, 0)])
         self.mark(marks.SessionStart, self.reading())
         if job.on_a_gpu:
@@ -19,7 +19,7 @@ class Worker:
 
     def reading(self, spike=0):
         peak = self.memory + spike
-        return marks.Reading(self.memory, self.memory, 0, 0, peak, 0, int(self.t * 9e5), 0, 2, 1, 9)
+        return marks.Reading(self.memory, self.memory, 0, 0, peak, 0, int(self.t * 9e5), 0, self.last_pid, 1, 9)
 
     def mark(self, kind, *fields, **more):
         self.t += 1e-5
@@ -39,7 +39,7 @@ class Worker:
         self.mark(marks.AttemptStart, self.reading(), name, True)
         if fixture:
             self.mark(marks.FixtureStart, self.reading(), fixture[0], "class")
-            self.memory, self.t = self.memory + fixture[1], self.t + 0.001
+            self.memory, self.t, self.last_pid = self.memory + fixture[1], self.t + 0.001, self.last_pid + 1
             self.mark(marks.FixtureReady, self.reading(), False)
         self.mark(marks.Call)
         self.t += seconds or chance.uniform(0.001, 0.003)

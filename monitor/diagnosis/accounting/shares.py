@@ -10,7 +10,7 @@ from msgspec import UNSET
 from civitals.monitor.diagnosis.accounting.ledger import ARENA, Ledger
 from civitals.monitor.model.case_ids import family, one_of
 from civitals.monitor.model.report import AdviceStep, Contributor, HolderType
-from civitals.monitor.timeline.spans import Span, tests_in, tests_in_both
+from civitals.monitor.timeline.spans import Merged, Span, tests_in, tests_in_both
 from civitals.monitor.timeline.worker import Process, Worker
 
 UNEXPLAINED = "unexplained"
@@ -63,6 +63,8 @@ def span_holding(span: Span, amount: int, victim: Span | None, earlier_test_shar
             if is_alone
             else Holding(UNEXPLAINED, "test", "", amount, note=note)
         )
+    if isinstance(span, Merged) and not span.is_named:
+        return Holding(earlier_test_share, "test", "", amount, span)
     if span.type == "test":
         share = "test" if span is victim else "background" if span.in_background else earlier_test_share
         return Holding(share, "test", family(span.name) or "?", amount, span)
@@ -172,6 +174,9 @@ class Split:
 
     def is_spread(self, share: str) -> bool:
         return all((each.amount or 0) < _STANDS_OUT * self.shares[share] for each in self.holders(share)[:1])
+
+    def is_all_named(self, share: str) -> bool:
+        return all(each.name for each in self.holdings if each.share == share)
 
     def largest_of(self, share: str) -> Holding:
         """The largest part of what its first holder has."""

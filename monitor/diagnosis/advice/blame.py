@@ -60,9 +60,8 @@ def _holds(shortage: Shortage, share: str) -> str:
         case "test":
             return f"The {'test' if shortage.worker else 'command'} itself needed at least {amount}."
         case "leak" if split.is_spread(share):
-            leaks = [each for each in split.holdings if each.share == share]
-            are_uncounted = any(not each.name or getattr(each.span, "stands_for", 1) > 1 for each in leaks)
-            tests = "Many earlier tests" if are_uncounted else count(len(split.holders(share)), "earlier test")
+            tests = count(len(split.holders(share)), "earlier test")
+            tests = tests if split.is_all_named(share) else "Many earlier tests"
             return f"{tests} each left a little behind, {amount} in all."
         case "leak" if is_all:
             return f"{name} ran earlier and {never_freed} {amount}."

@@ -127,7 +127,8 @@ def _about_a_leak(shortage: Shortage, top: Holding, amount: str, framework: Fram
     first, *others = split.holders("leak")
     steps, rest = [for_a_leak(resource, amount, top.name, framework)], split.shares["leak"] - (first.amount or 0)
     if others and rest > split.shares["leak"] / 2:
-        more = f"{count(len(others), 'other test')} left {resource.show(rest)} more, so look in what they share."
+        tests = count(len(others), "other test") if split.is_all_named("leak") else "Other tests"
+        more = f"{tests} left {resource.show(rest)} more, so look in what they share."
         steps.append(AdviceStep(more))
     return steps
 

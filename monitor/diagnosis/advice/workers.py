@@ -57,5 +57,5 @@ def _peak(worker: Worker, shortage: Shortage) -> int:
         test = family(worker.activity_at(shortage.t).victim or "")
         alike = (each for each in shortage.job.workers if family(each.activity_at(shortage.t).victim or "") == test)
         return max((shortage.job.gpus.peaks.get(each.process, 0) for each in alike if each.process), default=0)
-    attempts = [each for each in worker.attempts.notable if each.start < shortage.t and shortage.resource is MEMORY]
+    attempts = worker.attempts.heaviest_before(shortage.t) if shortage.resource is MEMORY else []
     return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)

@@ -18,10 +18,10 @@ from civitals.monitor.diagnosis.detectors.gpu.pressure import left_on_gpus
 from civitals.monitor.diagnosis.detectors.warning_rules import has_run_out, was_cut_short
 from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.model.case_ids import family
-from civitals.monitor.model.report import AdviceStep, Finding
+from civitals.monitor.model.report import AdviceStep, Contributor, Finding
 from civitals.monitor.model.units import MIB, count
 from civitals.monitor.timeline.job import Job
-from civitals.monitor.timeline.spans import Attempt, Span
+from civitals.monitor.timeline.spans import Attempt, Merged, Span
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.worker import Worker
 
@@ -38,10 +38,6 @@ class _Rule(NamedTuple):
     where: str = "behind"
     stayed: str = "still there when the tests ended"
     if_meant: str = ""  # advice, where one test has left it
-
-    def tests_behind(self, span: Span) -> int:
-        """A large job's small changes of memory are merged."""
-        return span.stands_for if isinstance(span, Attempt) and self.resource is resources.MEMORY else 1
 
 
 _MEMORY = _Rule("memory", resources.MEMORY, 64 * MIB, quota=32 << 10)  # pytest keeps each test's reports
@@ -90,7 +86,7 @@ def _answers_for_it(span: Span, rule: _Rule) -> bool:
     """A failed test's traceback keeps its variables, and its clean-up may not have run."""
     if span.type == "fixture":
         return span.scope in rule.fixture_scopes and span.released is not None and not span.failed
-    return span.type == "test" and (not isinstance(span, Attempt) or span.outcome == "passed")
+    return span.type == "test" and (not isinstance(span, Attempt | Merged) or span.outcome == "passed")
 
 
 def _held_at_the_end(job: Job, step: Step, workers: list[Worker]) -> Iterator[tuple[_Rule, Held]]:
@@ -176,27 +172,42 @@ def _leaked(rule: _Rule, held: Held, workers: list[Worker]) -> Held:
 
 def _large_groups(
     rule: _Rule, held: Held, key: Callable[[str], str], least: int, workers: list[Worker]
-) -> Iterable[tuple[list[Attempt], list[int]]]:
+) -> Iterable[tuple[list[Span], list[int]]]:
     """Of each that may have left `least` beyond its quota: those who hold some, and what each test left, in order."""
+    held = {span: amount for span, amount in held.items() if key is not family or _is_named(span)}
     beyond: Counter[str] = Counter()
     for span, amount in held.items():
-        beyond[key(span.name)] += amount - rule.quota * rule.tests_behind(span)
-    groups = {name: (list[Attempt](), list[int]()) for name, amount in beyond.items() if amount >= least}
-    for attempt in heapq.merge(*(each.attempts for each in workers if groups), key=lambda each: each.start):
-        if group := groups.get(key(attempt.name)):
-            group[0].extend([attempt] * (attempt in held))
-            group[1].append(held.get(attempt, 0))
+        beyond[key(span.name)] += amount - rule.quota * _tests_behind(span)
+    groups = {name: (list[Span](), list[int]()) for name, amount in beyond.items() if amount >= least}
+    merged = sorted((each for each in held if isinstance(each, Merged)), key=lambda each: each.start)
+    streams: list[Iterable[Span]] = [*(each.attempts for each in workers), merged] if groups else []
+    for span in heapq.merge(*streams, key=lambda each: each.start):
+        if group := groups.get(key(span.name)):
+            members, amounts = group
+            members += [span] * (span in held)
+            if isinstance(span, Merged) and amounts:  # it comes right after its last test
+                amounts[-1] += held[span]
+            else:
+                amounts.append(held.get(span, 0))
     return groups.values()
+
+
+def _tests_behind(span: Span) -> int:
+    return span.tests if isinstance(span, Merged) else 1
+
+
+def _is_named(span: Span) -> bool:
+    return not isinstance(span, Merged) or span.is_named
 
 
 def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, AdviceStep | str]:
     """The summary and the advice."""
-    top, total = split.holders("leak")[0], rule.resource.show(split.total)
+    top, total = next(iter(split.holders("leak")), Contributor("test", "", 0)), rule.resource.show(split.total)
     amount, behind, stayed = rule.resource.show(top.amount or 0), rule.where, rule.stayed
     if (top.amount or 0) < _DOMINANT * split.total and top.type != "fixture":
         files = {span.name.partition("::")[0] for span in held}
         where = f" in {files.pop()}" if len(files) == 1 else ""
-        tests = count(sum(map(rule.tests_behind, held)), "test")
+        tests = count(sum(map(_tests_behind, held)), "test")
         return f"{tests}{where} left {total} {behind} between them, {stayed}.", SPREAD
     if (span := split.largest_of("leak").span) and span.in_background:
         return f"A thread that {top.name} left running took {amount}.", f"Make {top.name} stop its threads."
@@ -204,7 +215,7 @@ def _words(rule: _Rule, held: Held, split: Split, job: Job) -> tuple[str, Advice
         summary = f"Fixture {top.name} left {amount} {behind} after its scope had ended."
         summary += f" Others bring that to {total}." if total != amount else ""
         return summary, f"Give `{top.name}` a teardown that releases what it set up."
-    cases = sum(rule.tests_behind(span) for span in held if family(span.name) == top.name)
+    cases = sum(_tests_behind(span) for span in held if _is_named(span) and family(span.name) == top.name)
     summary = f"{f'{cases:,} cases of ' * (cases > 1)}{top.name} left {amount} {behind}, {stayed}."
     if total != amount:
         summary += f" Other tests bring that to {total}."

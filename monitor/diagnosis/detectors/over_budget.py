@@ -59,18 +59,12 @@ def check_of(rules: BudgetRules, tests: Results) -> BudgetCheck | None:
     if not (rules.patterns or rules.problems):
         return None
     problems, unmatched, checked = list(rules.problems), list[str](), set[str]()
-    for pattern, limits in rules.patterns:
-        covered = (each for each in tests if each.outcome != "skipped" and matches(pattern, each.id))
-        wanted, is_met = set(limits), False
-        for test in covered:
-            wanted, is_met = wanted - {key for key, value in taken_by(test).items() if value is not None}, True
-            if not wanted:
-                break
-        checked |= limits.keys() - wanted
-        wanted.discard("gpu_memory")
-        if not is_met:
+    for (pattern, limits), seen in zip(rules.patterns, _measures_seen(rules, tests), strict=True):
+        checked |= limits.keys() & (seen or ())
+        if seen is None:
             unmatched += filter(None, [pattern])
         else:
+            wanted = limits.keys() - seen - {"gpu_memory"}
             whose = f"the tests of {pattern!r}" if pattern else "the tests"
             problems += [
                 f"The `{each}` budget was not checked, since {whose} have no such figure." for each in sorted(wanted)
@@ -78,3 +72,17 @@ def check_of(rules: BudgetRules, tests: Results) -> BudgetCheck | None:
     if rules.patterns and not tests:
         problems.append("No budget was checked, since no test's name was seen.")
     return BudgetCheck(problems[:10], unmatched[:10] if tests else [], sorted(checked))
+
+
+def _measures_seen(rules: BudgetRules, tests: Results) -> list[set[str] | None]:
+    """For each pattern, or `None` if no test matches it. One pass serves them all, and stops as soon as it can."""
+    seen: dict[int, set[str]] = {}
+    waiting = dict(enumerate(rules.patterns))
+    for test in (each for each in tests if each.outcome != "skipped"):
+        for index in [each for each, (pattern, _) in waiting.items() if matches(pattern, test.id)]:
+            seen.setdefault(index, set()).update(key for key, value in taken_by(test).items() if value is not None)
+            if seen[index].issuperset(waiting[index][1]):
+                del waiting[index]
+        if not waiting:
+            break
+    return [seen.get(index) for index in range(len(rules.patterns))]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import get_args
 
 from civitals.monitor.model.marks import Outcome
@@ -68,14 +68,15 @@ class Results:
         for low in _HASH_RANGES if self._packed else ():
             hashes, starts, outcomes = self._with_hashes(low, low + _HASH_RANGES.step - 1)
             if len(set(hashes)) < len(hashes):
-                in_time = sorted(zip(starts, hashes, outcomes, strict=True))
+                in_time = sorted(zip(starts, hashes, outcomes, strict=True), key=itemgetter(0))
                 outcomes = bytearray({name: code for _, name, code in in_time}.values())
             codes.update(outcomes)
         return Counter(self._plain_outcomes.values()) + Counter({OUTCOMES[code]: it for code, it in codes.items()})
 
     def last_outcome_of(self, test: str) -> Outcome | None:
         _, starts, outcomes = self._with_hashes(hash(test), hash(test))
-        return OUTCOMES[outcomes[starts.index(max(starts))]] if starts else self._plain_outcomes.get(test)
+        in_time = sorted(zip(starts, outcomes, strict=True), key=itemgetter(0))
+        return OUTCOMES[in_time[-1][1]] if in_time else self._plain_outcomes.get(test)
 
     @cached_property
     def _plain_outcomes(self) -> dict[str, Outcome]:

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from civitals.monitor.diagnosis.evidence.results import HEAVINESS, OUTCOMES, Results
 from civitals.monitor.diagnosis.figures.attempts import bare_results, measured_results
@@ -54,6 +54,6 @@ def packed_results(results: list[AttemptResult]) -> PackedResults | None:
         pack(results),
         packed_figures(ids, figures),
     )
-    index = sorted(zip(map(hash, ids), starts, map(OUTCOMES.index, outcomes), strict=True))
+    index = sorted(zip(map(hash, ids), starts, map(OUTCOMES.index, outcomes), strict=True), key=itemgetter(0))
     hashes, times, codes = zip(*index, strict=True)
     return PackedResults(block, array("q", hashes), array("d", times), bytes(codes))

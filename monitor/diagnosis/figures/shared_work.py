@@ -20,14 +20,14 @@ class _Taken(NamedTuple):
     reached: int  # above the start of the test that it fell on
 
 
-def _taken_by_each(worker: Worker, until: float = math.inf) -> dict[Span, _Taken]:
+def _taken_by_each(worker: Worker, until: float = math.inf, also: Iterable[Span] = ()) -> dict[Span, _Taken]:
     """By each shared fixture and first import since the packed tests. Building one may take more than it keeps."""
     changes = worker.usage.changes[worker.usage.merged :]
     imports = dict.fromkeys(each.owner for each in changes if each.owner.role == "import")
     spans = (each for each in (*worker.fixtures.recent, *imports) if worker.packed_until <= each.start < until)
     found: dict[Span, _Taken] = {}
     before, held, in_helpers, peak = None, 0, 0, 0
-    for span in sorted(spans, key=lambda each: each.end or each.start):
+    for span in sorted(dict.fromkeys((*spans, *also)), key=lambda each: each.end or each.start):
         attempt, own = worker.activity_at(((span.end or span.start) + span.start) / 2).span, max(0, span.memory)
         if attempt is not before:
             before, held, in_helpers, peak = attempt, 0, 0, 0
@@ -73,7 +73,8 @@ def heaviest_shared(workers: list[Worker]) -> list[SharedUse]:
         loading = dict.fromkeys(each.owner for each in worker.usage.changes if each.owner.role == "loading")
         files = worker.collections if worker.framework.retained_memory_is_reliable else []
         early = (*loading, *(each for each in files if each.memory >= _HEAVY_FILE))
-        taken = _taken_by_each(worker) | {each: _Taken(max(0, each.memory), max(0, each.memory), 0) for each in early}
+        taken = _taken_by_each(worker, also=worker.helpers)  # a server may go on loading after its fixture is packed
+        taken |= {each: _Taken(max(0, each.memory), max(0, each.memory), 0) for each in early}
         found += (*worker.packed_shared, *_uses(taken))
     return _heaviest(found)
 

@@ -6,10 +6,9 @@ import subprocess
 from collections.abc import Iterator
 
 from civitals.monitor.run.process_ancestry import send
-from civitals.monitor.run.signals import FORWARDED
 
 # Its stdin is closed by the death of `run` too.
-_RESUMER = f"trap '' {' '.join(str(int(each)) for each in FORWARDED)}; read -r _; kill -CONT $0"
+_RESUMER = "read -r _; kill -CONT $0"
 
 
 @contextlib.contextmanager
@@ -18,7 +17,9 @@ def paused(pid: int) -> Iterator[None]:
         with contextlib.suppress(OSError):  # the job may have used up its processes
             quiet = subprocess.DEVNULL
             command = ["/bin/sh", "-c", _RESUMER, str(pid)]
-            resumer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={})
+            resumer = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+            )
             resuming.enter_context(resumer)
             resuming.callback(resumer.kill)
         resuming.callback(send, signal.SIGCONT, [pid])

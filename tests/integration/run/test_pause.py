@@ -1,5 +1,7 @@
 """A guard stops a test's process to look at it."""
 
+import os
+import signal
 import subprocess
 import sys
 
@@ -21,5 +23,5 @@ def test_it_goes_on_however_the_pause_ends(civitals, is_killed):
     test = civitals.spawn(["sleep", "600"])
     run = civitals.spawn([sys.executable, "-c", PAUSES, str(test.pid)], stdin=subprocess.PIPE)
     wait_for(lambda: read_stat(test.pid).state == "T", "the stop")
-    run.kill() if is_killed else run.stdin.close()
+    os.killpg(run.pid, signal.SIGKILL) if is_killed else run.stdin.close()
     assert wait_for(lambda: read_stat(test.pid).state == "S", "it to go on")

@@ -13,7 +13,9 @@ from civitals.monitor.diagnosis.figures.gpu import GpuFigures
 from civitals.monitor.diagnosis.report import diagnose, diagnose_packed
 from civitals.monitor.history.comparison import compare
 from civitals.monitor.history.run_summary import run_of
+from civitals.monitor.model import marks, records
 from civitals.monitor.model.history import Run
+from civitals.monitor.model.readings import ProcessReading
 from civitals.monitor.model.report_tests import unpacked
 from civitals.monitor.store import history_files
 from civitals.monitor.store.catalog import Catalog
@@ -108,11 +110,55 @@ def test_a_leak_of_amounts_that_are_merged(replays):
     assert len(packed.workers[0].usage.changes) < len(plain.workers[0].usage.changes) / 3
 
 
+@pytest.mark.parametrize("how", [{"keeps": 250 * KIB}, {"on_gpu": 100 * KIB}])
+def test_a_test_between_leaking_ones_gets_none_of_the_blame(replays, how):
+    job = LargeJob(on_a_gpu=True)
+    for number in range(TESTS):
+        job.test(f"a.py::test_leaks[{number}]", **how)
+        job.test(f"a.py::test_innocent[{number}]", keeps=8 * KIB)
+    plain, packed = replays(job.end())
+    (finding,) = assert_same_report(packed, plain).findings
+    assert finding.contributors[0].name == "a.py::test_leaks"
+    assert finding.summary == diagnose(plain).findings[0].summary
+
+
+def test_a_leak_whose_cases_are_shuffled_among_other_tests(replays):
+    job = LargeJob()
+    tests = [(f"a.py::test_leaks[{each}]", 200 * KIB) for each in range(400)]
+    tests += [(f"b{each % 50}.py::test_{each}", None) for each in range(3000)]
+    for name, keeps in job.chance.sample(tests, len(tests)):
+        job.test(name, keeps=keeps)
+    plain, packed = replays(job.end())
+    assert assert_same_report(packed, plain).findings[0].contributors[0].name == "a.py::test_leaks"
+
+
+def test_a_leak_that_is_spread_over_tests_too_small_to_be_named(replays):
+    job = LargeJob()
+    for number in range(5000):
+        job.test(f"a.py::test_{number}", keeps=60 * KIB)
+    plain, packed = replays(job.end())
+    assert assert_same_report(packed, plain).findings[0].summary == diagnose(plain).findings[0].summary
+
+
+def test_a_fixtures_server_goes_on_loading_after_it_is_packed(replays):
+    job = LargeJob()
+    (worker,), began = job.workers, job.t + 0.0005
+    job.apply(records.ProcessSeen(worker.pid, 0, worker.pid, None, job.t, "python", None, "step"))
+    worker.test("a.py::test_first", fixture=("server", 0))
+    job.tick(worker.t, always=True)
+    job.apply(records.ProcessSeen(3, 5, 3, worker.pid, began, "server", None, "step"))
+    fill(job)
+    for each in (it for it in job.records[5:] if isinstance(it, records.Sample)):
+        each.processes = [ProcessReading(3, "R", each.t, 0, int(each.t * 100) * MIB, 0, 0, 1)]
+    plain, packed = (diagnose(each).shared for each in replays(job.end()))
+    assert packed == plain and packed[0].memory_growth_bytes > 300 * MIB
+
+
 def test_it_gives_no_count_of_tests_whose_amounts_were_merged(replays):
     job = LargeJob()
     for number in range(TESTS):
-        job.test(f"a.py::test_{number}", keeps=100 * KIB)
-    job.test("a.py::test_victim", limit=200 * MIB)
+        job.test(f"a.py::test_{number}", keeps=40 * KIB)
+    job.test("a.py::test_victim", limit=110 * MIB)
     plain, packed = (diagnose(each).findings[0].summary for each in replays(job.end(1)))
     assert packed != plain and packed == plain.replace(f"{TESTS:,} earlier tests", "Many earlier tests")
 
@@ -204,3 +250,36 @@ def test_history_compares_packed_runs_as_it_does_others(replays, tmp_path):
     (file,) = catalog.path("before").parent.iterdir()
     with pytest.raises(msgspec.ValidationError):  # as a release that can't unpack it reads it
         msgspec.msgpack.decode(file.read_bytes(), type=Run)
+
+
+def packed_run(replays, job):
+    return run_of(diagnose_packed(replays(job.end())[1], None, False))
+
+
+def test_a_baseline_is_compared_when_every_test_runs_many_times(replays):
+    before, after = LargeJob(), LargeJob()
+    for job in (before, after) * 5:
+        fill(job, 400)
+    after.test("a.py::test_new", spike=900 * MIB)
+    baseline = run_of(diagnose(replays(before.end())[0]))
+    assert [each.test for each in compare(packed_run(replays, after), [], baseline).regressions] == ["a.py::test_new"]
+
+
+def test_a_damaged_run_costs_only_itself(replays):
+    jobs = [LargeJob() for _ in range(3)]
+    for job, spike in zip(jobs, (500 * MIB, 0, 0), strict=True):
+        job.test("a.py::test_grows", spike=spike)
+        fill(job)
+    now, damaged, good = (packed_run(replays, each) for each in jobs)
+    damaged.tests.clear()
+    damaged.packed[1] = replace(damaged.packed[1], figures=b"damaged")
+    assert [each.test for each in compare(now, [damaged, good]).regressions] == ["a.py::test_grows"]
+
+
+def test_history_keeps_the_rerun_of_a_test_whose_worker_died(replays):
+    job = LargeJob(2)
+    dead, other = job.workers
+    dead.mark(marks.AttemptStart, dead.reading(), "a.py::test_crashes", True)
+    for number in range(4000):
+        other.test("a.py::test_crashes" if number == 700 else f"b.py::test_{number}")
+    assert packed_run(replays, job).tests["a.py::test_crashes"].outcome == "passed"
