@@ -1,5 +1,6 @@
 """What each framework's package supplies. Other code asks for these properties, and never compares names."""
 
+import posixpath
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -46,6 +47,7 @@ class Framework(NamedTuple):
     # What a guard ends, without a probe to raise an error: a process that is one test, or the whole run.
     guard_ends: Literal["", "test", "run"] = ""
     command: str = ""  # that runs its tests, before any arguments
+    search_path: str = ""  # the variable that lists the folders in which its ids begin, where they aren't paths
     groups_of: Callable[[str], list[str]] = lambda test: []  # the other names that select that test, the widest first
     run_all_but: Callable[[list[str]], str] = lambda began: ""  # its flag for the tests that come after those
     only: Callable[[list[str]], list[str]] = lambda tests: []  # its arguments for running just those
@@ -62,10 +64,16 @@ class Framework(NamedTuple):
     def flag_to_skip(self, test: str | None) -> str:
         return self.without.format(shlex.quote(test)) if test and not test.endswith(CUT) else ""
 
-    def command_for(self, test: str) -> str | None:
+    def in_root(self, root: str, command: str) -> str:
+        """So that the command finds the tests, if their ids begin in that folder."""
+        variable = self.search_path
+        return f"{variable}={shlex.quote(root)}:${variable} {command}" if variable and root else command
+
+    def command_for(self, test: str, root: str = "") -> str | None:
         """It runs that test, or its file or class where nothing narrower can be chosen."""
+        test = test if self.search_path else posixpath.join(root, test)
         arguments = self.only([test]) if self.command and not test.endswith(CUT) else []
-        return f"{self.command} {shlex.join(arguments)}" if arguments and all(arguments) else None
+        return self.in_root(root, f"{self.command} {shlex.join(arguments)}") if arguments and all(arguments) else None
 
 
 MARK = Framework("mark", harness="the script", is_script=True)  # `civitals mark`

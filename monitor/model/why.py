@@ -90,6 +90,7 @@ class Trial(Struct):
     uncollected: str = ""  # a file that could not be imported
     collected: list[str] = []
     command: list[str] = []
+    root: str = ""  # the folder in which that command has to look for the tests
     outcomes: dict[str, Outcome] = {}
     began_at: float | None = None
     measured_at: float | None = None

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Callable
 
+from civitals.monitor.frameworks import framework_of
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.report import Report
 from civitals.monitor.model.units import count, duration, size
@@ -27,7 +28,8 @@ def answer_to(found: Found, report: Report, log: str) -> Answer:
     answer.amount = trial.amount + trial.in_children
     if found.came_back:
         is_alike = trial.tests and not target.is_before_tests  # or it would collect fewer files
-        answer.command = shlex.join(trial.command) if is_alike and len(trial.command) < 200 else None
+        if is_alike and len(trial.command) < 200:
+            answer.command = framework_of(trial.framework).in_root(trial.root, shlex.join(trial.command))
         for each in trial.holders:
             each.way = each.way or "import" * (target.moment == "import")
         answer.sites, answer.holders, answer.stacks = trial.sites, trial.holders, trial.stacks

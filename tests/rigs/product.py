@@ -20,6 +20,11 @@ COMMAND = str(Path(sys.executable).with_name("civitals"))
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 
 
+def as_typed(line):
+    """A command that civitals has printed, for a shell that has this environment's python and pytest."""
+    return "sh", "-c", f'PATH="$0:$PATH"; {line}', os.path.dirname(sys.executable)
+
+
 class Report(dict):
     @property
     def verdicts(self):

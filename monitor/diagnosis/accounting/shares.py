@@ -21,7 +21,7 @@ FOR_ARENAS = AdviceStep(
 )
 _FOR_MALLOC = AdviceStep(
     "Run this test alone.",
-    "If it fails, it needs too much. If it passes, malloc's heap was in pieces.",
+    "If it runs out again, it needs too much. If it passes, malloc's heap was in pieces.",
     purpose="alone",
 )
 _MAX_CONTRIBUTORS = 10

@@ -12,7 +12,7 @@ from civitals.monitor.model.report import AdviceStep
 from civitals.monitor.model.units import count
 from civitals.monitor.timeline.worker import Worker
 
-ONE_ALONE = "A test that still fails then is too large by itself."
+ONE_ALONE = "A test that still runs out then is too large by itself."
 SPREAD = AdviceStep(
     "Look in what the tests share, since no one of them stands out.",
     "It may be an autouse fixture, a cache or a global. Clear it after each test.",

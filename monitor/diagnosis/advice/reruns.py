@@ -1,7 +1,5 @@
 """Gives each finding the command that runs its victim without the other tests."""
 
-import posixpath
-
 from civitals.monitor.model.report import Finding
 from civitals.monitor.timeline.worker import Worker
 
@@ -13,8 +11,8 @@ def add_reruns(findings: list[Finding], workers: list[Worker]) -> None:
     for finding in findings:
         if finding.victim and finding.phase != "collection":
             its = (each for each in named if not is_mixed or each.has_run(finding.victim))
-            finding.rerun = next((_command_for(each, finding.victim) for each in its), None)
+            finding.rerun = next((command_for(each, finding.victim) for each in its), None)
 
 
-def _command_for(worker: Worker, test: str) -> str | None:
-    return worker.framework.command_for(posixpath.join(worker.plan.root if worker.plan else "", test))
+def command_for(worker: Worker, test: str) -> str | None:
+    return worker.framework.command_for(test, worker.plan.root if worker.plan else "")

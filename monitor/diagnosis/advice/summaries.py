@@ -53,7 +53,7 @@ def name_victim_without_figures(finding: Finding, tests: list[str], is_too_large
         finding.advise(
             "Run the tests that were running one at a time."
             if tests[1:]
-            else alone("If it fails, make it need less, or raise the limit. If it passes, earlier tests leak.")
+            else alone("If it runs out again, make it need less, or raise the limit. If it passes, earlier tests leak.")
         )
 
 

@@ -18,6 +18,7 @@ FRAMEWORK = Framework(
     isolated="run `pytest --forked` (after `pip install pytest-forked`)",
     for_each_test="move what `{}` starts into setUp",
     command="python -m unittest",
+    search_path="PYTHONPATH",
     only=lambda tests: [each.partition("[")[0] for each in tests],
     groups_of=lambda test: [test.rsplit(".", parts)[0] for parts in (2, 1)],  # a package would select nothing
     definitions=_definitions,

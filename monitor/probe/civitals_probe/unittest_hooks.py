@@ -6,6 +6,7 @@ only when the suite moves on, since its attributes live until then.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
@@ -39,6 +40,21 @@ def tests_in(suite: Any) -> Iterator[Any]:
             yield from tests_in(each)
     elif suite is not None:
         yield suite
+
+
+def import_folder(tests: list[Any]) -> str:
+    """Where their modules were imported from, if that is one folder which `python -m unittest` would not look in."""
+    folders = set()
+    for name in {type(each).__module__ for each in tests}:
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if isinstance(file, str) and name.partition(".")[0] not in ("unittest", "doctest"):
+            depth = renamed(name).count(".") + 1 + (os.path.basename(file) == "__init__.py")
+            folders.add(os.path.abspath(os.path.join(file, *[os.pardir] * depth)))
+    folders = {each for each in folders if not each.endswith(("site-packages", "dist-packages"))}
+    with contextlib.suppress(OSError, ValueError):  # the working folder is gone, or on another drive
+        folders = {os.path.relpath(each) for each in folders} - {os.curdir}
+        return text(folders.pop()) if len(folders) == 1 else ""
+    return ""
 
 
 def _listed(result: object, name: str) -> int:
@@ -100,7 +116,8 @@ class SuiteHooks:
         if recorder:
             self._result = result
             recorder.credit_new_threads("harness", "the tests' imports")
-            recorder.mark("plan", tests=len(planned := _planned()))
+            planned = _planned()
+            recorder.mark("plan", tests=len(planned), root=import_folder(planned))
             if recorder.guard:
                 recorder.guard.list_tests([text(renamed(each.id())) for each in planned if hasattr(each, "id")])
             settings = project_settings(os.getcwd())

@@ -35,7 +35,7 @@ def _tests_in(suite: Any) -> list[Any]:
 
 
 def _chosen_of(whole: Any, it: Rerun, result: Any) -> Any:
-    from .unittest_hooks import renamed
+    from .unittest_hooks import import_folder, renamed
 
     def counts() -> tuple[int, int]:
         return len(result.errors) + len(result.failures), len(result.skipped)
@@ -77,7 +77,9 @@ def _chosen_of(whole: Any, it: Rerun, result: Any) -> Any:
     result.addError, result.failfast = add_error, False
     chosen = it.choose((text(renamed(each.id())), each) for each in _tests_in(whole) if hasattr(each, "id"))
     runner = [sys.argv[0], "test"] if "django.test.runner" in sys.modules else ["-m", "unittest"]
-    it.tell(command=["python", *runner, *(name for name, _ in chosen)])
+    it.tell(
+        command=["python", *runner, *(name for name, _ in chosen)], root=import_folder([test for _, test in chosen])
+    )
     for each in (whole, *getattr(whole, "subsuites", ())):
         each._tests = []  # or it would keep each test's attributes
     return Chosen(test for _, test in chosen)

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from rigs.product import as_typed
+
 SUITE = """
     import os, unittest
     class Case(unittest.TestCase):
@@ -14,11 +16,15 @@ SUITE = """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runner", ["pytest", "unittest"])
-def test_a_test_that_crashes_only_after_another_passes_alone(civitals, runner):
-    civitals.write("test_it.py", SUITE)
-    finding = civitals.run(sys.executable, "-m", runner).report.finding
-    alone = civitals.run(sys.executable, "-m", *shlex.split(finding["rerun"].removeprefix("python -m ")))
+@pytest.mark.parametrize(
+    ("runner", "file"),
+    [("pytest", "test_it.py"), ("unittest", "test_it.py"), ("unittest discover -s 'my tests'", "my tests/test_it.py")],
+)
+def test_a_test_that_crashes_only_after_another_passes_alone(civitals, runner, file):
+    civitals.write(file, SUITE)
+    finding = civitals.run(sys.executable, "-m", *shlex.split(runner)).report.finding
+    alone = civitals.run(*as_typed(finding["rerun"]))
+    assert ("PYTHONPATH" in finding["rerun"]) == ("/" in file)
     assert (finding["kind"], alone.code) == ("crash", 0)
     assert [each["id"] for each in alone.report["tests"]] == [finding["victim"]]
 

@@ -10,6 +10,7 @@ import pytest
 
 from rigs import MIB, program
 from rigs.native import built
+from rigs.product import as_typed
 from rigs.why import Why, tools_python
 
 pytestmark = pytest.mark.slow
@@ -299,13 +300,15 @@ def test_unittest(why, civitals):
                 "FIXED" in os.environ or self.seen.append(b"x" * (150 << 20))
             def test_victim(self): assert b"x" * (120 << 20)
     """
-    civitals.write("test_it.py", suite)
-    why.command = [sys.executable, "-m", "unittest"]
+    civitals.write("tests/test_it.py", suite)
+    why.command = [sys.executable, "-m", "unittest", "discover", "-s", "tests"]
     why.record(limit_mib=300)
     result = why.ask()
     assert (result.code, result.answer["tests"]) == (1, ["test_it.A.test_leaks", "test_it.A.test_victim"])
     assert [each["line"] for each in result.answer["sites"]] == [9]
     assert [each["path"] for each in result.answer["holders"]] == ["test_it.A.seen[0]"]
+    plain = civitals.bare(*as_typed(re.search("only these tests: (.*)", result.out.decode())[1]))
+    assert (plain.code, "Ran 2 tests" in plain.err) == (0, True)
     assert why.ask(env=FIXED).code == 0
 
 
