@@ -31,6 +31,7 @@ class Framework(NamedTuple):
     isolated: str = ""  # how to give each test a process of its own
     for_each_test: str = ""  # how to set the fixture {} up anew for each test
     without: str = ""  # how to leave one test out
+    skips_by_prefix: bool = False  # that flag also drops the ids that begin with it, and so all of a test's cases
     less_garbage: str = ""  # how to make its collector keep within {} MiB
     interrupt_words: tuple[str, ...] = ()  # its program's names, if it writes its results on SIGINT and not on SIGTERM
     heavy_tests: str = ""  # how to keep them from running together

@@ -3,11 +3,9 @@
 from itertools import takewhile
 
 from civitals.monitor.diagnosis.advice import jvm_locks
-from civitals.monitor.diagnosis.advice.steps import today
 from civitals.monitor.diagnosis.advice.wait_words import UNKNOWN, words_for
 from civitals.monitor.diagnosis.evidence import stacks
 from civitals.monitor.diagnosis.evidence.waits import Wait, Waits
-from civitals.monitor.frameworks.framework import Framework
 from civitals.monitor.model.frame_owners import is_library
 from civitals.monitor.model.report import AdviceStep, Finding
 from civitals.monitor.model.units import count
@@ -140,8 +138,3 @@ def _name(wait: Wait, first: Wait) -> str:
     if wait.is_helper and starter and starter.type != "harness":
         return f"The process {process}, which {starter.type} {starter.name} started,"
     return f"The process {process}"
-
-
-def without_it(framework: Framework, test: str | None) -> list[AdviceStep]:
-    flag = framework.flag_to_skip(test)
-    return [today(f"skip this test with `{flag}`")] if flag else []

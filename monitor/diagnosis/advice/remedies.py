@@ -32,7 +32,7 @@ def advice(shortage: Shortage) -> list[AdviceStep]:
         stopgap = stopgap or _for_today(shortage, other)
         steps = [*_cures(shortage, other), led_by("Or", steps[0]), *steps[1:]]
     if stopgap:
-        steps = [today(stopgap), led_by("To fix it,", steps[0]), *steps[1:]]
+        steps = [stopgap, led_by("To fix it,", steps[0]), *steps[1:]]
     return [
         *steps,
         *(each for each in stopgaps.settings(shortage) if all(each.text[1:] not in it.text for it in steps)),
@@ -49,8 +49,9 @@ def _is_in_a_heap(shortage: Shortage) -> bool:
     return bool(shortage.worker and shortage.worker.framework.has_a_heap and shortage.resource in (HEAP, MEMORY))
 
 
-def _for_today(shortage: Shortage, share: str) -> str | None:
-    return (_is_in_a_heap(shortage) and heaps.stopgap(shortage, share)) or stopgaps.for_share(shortage, share)
+def _for_today(shortage: Shortage, share: str) -> AdviceStep | None:
+    how = _is_in_a_heap(shortage) and heaps.stopgap(shortage, share)
+    return today(how) if how else stopgaps.for_share(shortage, share)
 
 
 def _cures(shortage: Shortage, share: str) -> list[AdviceStep]:

@@ -2,11 +2,25 @@
 
 from msgspec.structs import replace
 
+from civitals.monitor.frameworks.framework import Framework
 from civitals.monitor.model.report import AdviceStep
 
 
-def today(how: str, command: str = "") -> AdviceStep:
-    return AdviceStep(f"To pass today, {how}{':' if command else '.'}", command=command, purpose="today")
+def today(how: str, command: str = "", detail: str = "") -> AdviceStep:
+    return AdviceStep(f"To pass today, {how}{':' if command else '.'}", detail, command, purpose="today")
+
+
+def what_else_is_skipped(framework: Framework, test: str) -> str:
+    """The tests that come later are not known, so there is no telling whether it matters."""
+    is_exact = not framework.skips_by_prefix or test.endswith("]")
+    return "" if is_exact else "That flag also skips any test whose id begins the same way."
+
+
+def without_it(framework: Framework, test: str | None) -> list[AdviceStep]:
+    flag = framework.flag_to_skip(test)
+    return (
+        [today(f"skip this test with `{flag}`", detail=what_else_is_skipped(framework, test))] if test and flag else []
+    )
 
 
 def alone(what_it_shows: str) -> AdviceStep:

@@ -5,9 +5,13 @@ import math
 from civitals.monitor.diagnosis.accounting.resources import ADDRESS_SPACE, DESCRIPTORS, MEMORY, TASKS
 from civitals.monitor.diagnosis.accounting.shares import ARENAS, FOR_ARENAS
 from civitals.monitor.diagnosis.accounting.shortage import Shortage
+from civitals.monitor.diagnosis.advice.reruns import command_for
+from civitals.monitor.diagnosis.advice.steps import today, what_else_is_skipped
+from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.report import TEST_PHASES, AdviceStep
 from civitals.monitor.model.units import MIB, size
-from civitals.monitor.timeline.spans import tests_in
+from civitals.monitor.timeline.spans import Span, tests_in
+from civitals.monitor.timeline.worker import Worker
 
 _FEWER = {
     **dict.fromkeys(("make", "gmake", "ninja", "cargo"), "-j {}"),
@@ -28,6 +32,7 @@ _COMPILERS = ("cc1", "cc1plus", "cc1obj", "f951", "clang", "clang++", "rustc", "
 _LINKERS = ("ld", "ld.bfd", "ld.gold", "ld.lld", "lld", "mold", "lto1", "link")
 _MANY_THREADS = 4
 _STEP = 64 * MIB
+_NEARLY_ALL = 0.9
 _WORTH_SETTING = 0.15  # of the limit
 
 
@@ -43,7 +48,7 @@ def for_a_build_tool(program: str) -> str | None:
     return None
 
 
-def for_share(shortage: Shortage, share: str) -> str | None:
+def for_share(shortage: Shortage, share: str) -> AdviceStep | None:
     split, worker, resource = shortage.split, shortage.worker, shortage.resource
     if (
         shortage.capacity
@@ -54,18 +59,43 @@ def for_share(shortage: Shortage, share: str) -> str | None:
     top, victim = split.largest_of(share), shortage.activity.span
     if share == "leak" and top.process and (starter := top.process.starter) and starter.type == "fixture":
         how = worker and worker.framework.for_each_test
-        return f"{how.format(starter.name)}, so that each test gets a new process" if how else None
+        return today(f"{how.format(starter.name)}, so that each test gets a new process") if how else None
     fixture = top.span if share == "fixture" and top.span and not top.span.failed else None
     is_over = fixture and (fixture.released or math.inf) < shortage.t
     is_unused = is_over or (fixture and worker and worker.fixtures.unused_since(fixture.name, shortage.t))
     if share in ("leak", "background") or is_unused:
         if top.process or top.in_files or worker is None or getattr(victim, "forked_pid", None):
             return None
-        return worker.framework.isolated and f"give each test a new process: {worker.framework.isolated}"
+        how = worker.framework.isolated
+        return _apart(shortage, worker, share) or (today(f"give each test a new process: {how}") if how else None)
     return _more_room(shortage) if share == "test" and resource in (MEMORY, ADDRESS_SPACE) else None
 
 
-def _more_room(shortage: Shortage) -> str:
+def _apart(shortage: Shortage, worker: Worker, share: str) -> AdviceStep | None:
+    """Where one test brought in nearly all that was in the way, the others can do without a plugin."""
+    split, framework, victim = shortage.split, worker.framework, shortage.activity.victim
+    top = split.largest_of(share)
+    test = top.name if top.type == "test" else _only_user(worker, top.span, shortage.t)
+    if not (test and victim and framework.skips_by_prefix) or victim.startswith(test):
+        return None
+    in_the_way = sum(split.shares.get(each, 0) for each in {share, "leak", "background"})
+    if (split.contributors(share)[0].amount or 0) < _NEARLY_ALL * in_the_way:
+        return None
+    if worker.parent:  # other workers may have had more of its cases, which would then add up
+        return None
+    flag, command = framework.flag_to_skip(test), command_for(worker, test)
+    how = f"add `{flag}` to your command, and run that test in its own process"
+    return today(how, command, what_else_is_skipped(framework, test)) if flag and command else None
+
+
+def _only_user(worker: Worker, fixture: Span | None, t: float) -> str | None:
+    if fixture is None or fixture.end is None or (since := worker.fixtures.unused_since(fixture.name, t)) is None:
+        return None
+    first, last = worker.attempts.latest_before(fixture.end), worker.attempts.latest_before(since, 2)[:-1]
+    return family(first[0].name) if first and last and family(first[0].name) == family(last[0].name) else None
+
+
+def _more_room(shortage: Shortage) -> AdviceStep | None:
     """What makes one large request often goes on to copy it."""
     split = shortage.split
     enough = math.ceil((split.total + shortage.requested) * 1.1 / _STEP) * _STEP
@@ -74,16 +104,15 @@ def _more_room(shortage: Shortage) -> str:
         and not tests_in(shortage.activity.span)[1:]
         and shortage.worker.framework.flag_to_skip(shortage.activity.victim)
     )
-    skip = (
-        f"skip this test with `{flag}`"
-        if flag and shortage.activity.phase in TEST_PHASES
-        else "skip this test" * bool(shortage.activity.victim)
-    )
+    victim = shortage.activity.victim or ""
+    skip, detail = "skip this test" * bool(victim), ""
+    if flag and shortage.worker and shortage.activity.phase in TEST_PHASES:
+        skip, detail = f"{skip} with `{flag}`", what_else_is_skipped(shortage.worker.framework, victim)
     if shortage.is_beyond_the_machine:
-        return skip
+        return today(skip, detail=detail) if skip else None
     # A small request was only the last straw, and says nothing of how much more would have followed.
     how_much = f" to about {size(enough)}" if shortage.requested > (split.limit or math.inf) / 4 else ""
-    return f"raise the limit{how_much}" + f", or {skip}" * bool(skip)
+    return today(f"raise the limit{how_much}" + f", or {skip}" * bool(skip), detail=detail)
 
 
 def settings(shortage: Shortage) -> list[AdviceStep]:

@@ -5,6 +5,8 @@ import re
 from civitals.monitor.frameworks.framework import Framework, Places, Sources
 from civitals.monitor.model.case_ids import family
 
+INSTALL_FORKED = 'pip install pytest-forked "pytest<9.2"'  # under 9.2, pytest-forked 1.7.5 fails every test
+
 
 def _definitions(sources: Sources, test: str) -> Places:
     path, *names = test.partition("[")[0].split("::")
@@ -27,9 +29,10 @@ FRAMEWORK = Framework(
     harness="Python, pytest and its plugins",
     fewer_workers="Run with `-n {}`",
     more_workers="run the tests side by side with `-n auto` (pytest-xdist)",
-    isolated="run `pytest --forked` (after `pip install pytest-forked`)",
+    isolated=f"run `pytest --forked` (after `{INSTALL_FORKED}`)",
     for_each_test='give fixture `{}` scope="function"',
     without="--deselect {}",
+    skips_by_prefix=True,
     interrupt_words=("pytest", "py.test"),
     heavy_tests="keep the heavy tests on one worker (xdist's loadgroup)",
     can_be_fitted=True,

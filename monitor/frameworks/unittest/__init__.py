@@ -1,6 +1,7 @@
 """unittest. Under `run`, the probe follows it."""
 
 from civitals.monitor.frameworks.framework import Framework, Places, Sources
+from civitals.monitor.frameworks.pytest import INSTALL_FORKED
 
 
 def _definitions(sources: Sources, test: str) -> Places:
@@ -15,7 +16,7 @@ FRAMEWORK = Framework(
     has_probe=True,
     runtime="python",
     harness="Python and the tests' imports",
-    isolated="run `pytest --forked` (after `pip install pytest-forked`)",
+    isolated=f"unittest can't, so switch to `pytest --forked` (after `{INSTALL_FORKED}`)",
     for_each_test="move what `{}` starts into setUp",
     command="python -m unittest",
     search_path="PYTHONPATH",

@@ -10,7 +10,7 @@ from pytest import approx
 from civitals.monitor.model.units import parse_size
 from rigs import MIB, program
 from rigs.native import ENV
-from rigs.product import PYTEST
+from rigs.product import PYTEST, as_typed
 
 pytestmark = pytest.mark.slow
 
@@ -33,25 +33,30 @@ def limited(civitals, mib, *command, flag="-v", **options):
 
 
 @pytest.mark.parametrize(
-    ("cause", "source"),
+    ("cause", "culprit", "source"),
     [
-        ("leak", "@pytest.mark.parametrize('n', range(60))\ndef test_it(n): KEPT.append(block(10))"),
-        ("leak", "def test_a(): KEPT.append(block(350))\ndef test_b(): block(250)"),
+        ("leak", None, "@pytest.mark.parametrize('n', range(60))\ndef test_it(n): KEPT.append(block(10))"),
+        ("leak", "test_a", "def test_a(): KEPT.append(block(350))\ndef test_b(): block(250)"),
+        ("leak", None, "def test_a(): KEPT.append(block(350))\ndef test_a_too(): block(250)"),
         (
             "fixture",
+            "test_a",
             "@pytest.fixture(scope='session')\ndef f(): return block(350)\n"
             "def test_a(f): pass\ndef test_b(): block(250)",
         ),
     ],
 )
-def test_a_process_for_each_test(civitals, cause, source):
+def test_a_process_for_the_culprit_or_for_each_test(civitals, cause, culprit, source):
     write(civitals, source)
     finding = limited(civitals, 580, *PYTEST).report.finding
     assert finding["cause"] == cause
-    assert (
-        limited(civitals, 580, *PYTEST, re.match(r"To pass today, .*? run `pytest (\S+)`", finding["advice"])[1]).code
-        == 0
-    )
+    step = finding["advice_steps"][0]
+    flags = shlex.split(re.match(r"To pass today, .*?`(?:pytest )?(.*?)`", step["text"])[1])
+    assert flags == (["--deselect", f"test_it.py::{culprit}"] if culprit else ["--forked"])
+    commands = [[*PYTEST, *flags], *[as_typed(step["command"])] * bool(culprit)]
+    results = [limited(civitals, 580, *each) for each in commands]
+    assert {each.code for each in results} == {0}
+    assert sum(len(each.report.tests) for each in results) == (60 if "range(60)" in source else 2)
 
 
 def test_the_limit_that_it_gives_is_large_enough_and_so_is_skipping(civitals):

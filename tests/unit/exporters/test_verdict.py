@@ -60,7 +60,7 @@ def test_every_finding_has_a_next_step_and_none_of_our_own_words(name, tmp_path)
 def test_a_later_findings_command_makes_why_take_that_finding():
     report = refused("t.py::leaker", "t.py::a")
     report.findings += refused("t.py::leaker", "t.py::b[x y]", kept=10).findings
-    first, second = (commands(report, each)[0] for each in report.findings)
+    first, second = (next(it for it in commands(report, each) if " why " in it) for each in report.findings)
     assert first == f"civitals why {report.job.id} -- pytest"
     assert second == f"civitals why {report.job.id} --test 't.py::b[x y]' -- pytest"
     assert finding_in(report, "t.py::b[x y]") == report.findings[1]

@@ -7,6 +7,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from civitals.monitor.diagnosis.advice import exit_blockers, hangs, summaries
+from civitals.monitor.diagnosis.advice.steps import without_it
 from civitals.monitor.diagnosis.detectors.time.slow_suite import describe_progress
 from civitals.monitor.diagnosis.detectors.time.starvation import blame_leftover_threads, describe_starvation
 from civitals.monitor.diagnosis.evidence import stacks, waits
@@ -172,7 +173,7 @@ def explain_stall(
         and not is_ended_alone
         and not getattr(owner, "sharers", ())
     ):
-        finding.add_advice(*hangs.without_it(worker.framework, activity.victim))
+        finding.add_advice(*without_it(worker.framework, activity.victim))
     if children := [str(each) for each in involved if not worker.runs_tests_in(each, activity.span)]:
         finding.evidence.append("child processes still running: " + ", ".join(children[:5]))
     finding.evidence += stacks.why_none(step, found)
