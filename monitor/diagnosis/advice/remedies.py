@@ -154,7 +154,9 @@ def _about_fixture(shortage: Shortage, top: Holding, amount: str) -> str:
         return f"Shrink fixture `{top.name}` ({facts}), load only what each test needs, or {shortage.resource.more}."
     users = worker.attempts.latest_before(since, 2)[:-1]  # the last one is the first that didn't use it
     last = f", last used by {users[0].name}" if users else ""
-    return f"Narrow fixture `{top.name}` ({facts}{last}), so that it is freed after the tests that use it."
+    files = {each.partition("::")[0] for each in (*(it.name for it in users), shortage.activity.victim or "")}
+    scope = "module" if len(files) > 1 and span.scope in ("session", "package") else "function"
+    return f'Narrow fixture `{top.name}` ({facts}{last}) to scope="{scope}", so that it is freed before this test.'
 
 
 def _about_harness(shortage: Shortage, top: Holding, amount: str) -> AdviceStep:

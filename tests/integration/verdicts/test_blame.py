@@ -1,5 +1,6 @@
 """Who is blamed when the running test isn't at fault: under an address-space limit, and the descriptor limit."""
 
+import re
 from functools import partial
 
 import pytest
@@ -93,6 +94,8 @@ def test_advice_names_a_fixtures_scope_size_and_last_user(civitals):
     users = "def test_a(graph): pass\ndef test_b(): pass\ndef test_c(graph): pass\ndef test_d(): pass"
     advice = run(civitals, fixture + users + VICTIM).finding["advice"]
     assert "narrow fixture `graph` (session scope, 140 MiB, last used by test_it.py::test_c)" in advice
+    scope = re.search('to scope="(.*?)"', advice)[1]
+    assert run(civitals, fixture.replace("session", scope) + users + VICTIM)["job"]["exit_code"] == 0
     advice = run(civitals, fixture + users + VICTIM.replace("victim()", "victim(graph)")).finding["advice"]
     assert advice.startswith("Shrink fixture `graph`")
 
