@@ -37,9 +37,9 @@ def _members(facts: Facts) -> list[Process]:
     return [each for each in facts.job.processes.values() if not each.ours and facts.job.is_in(each, facts.scope)]
 
 
-def about_names(facts: Facts, has_errors: bool) -> list[str]:
+def about_names(facts: Facts, findings: list[Finding]) -> list[str]:
     """How to get the tests' names and figures, where they are missing."""
-    job, step = facts.job, facts.scope
+    job, step, has_errors = facts.job, facts.scope, any(each.severity == "error" for each in findings)
     has_a_probe = any(not each.is_outside for each in facts.workers)
     members = _members(facts)
     remedy = _UNDER_TOX if any(each.name == "tox" for each in members) else _KEEP_THE_PROBE
@@ -59,7 +59,8 @@ def about_names(facts: Facts, has_errors: bool) -> list[str]:
         return [f"{_NO_NAMES}For JavaScript tests, civitals has to load into Node. {remedy}"]
     ran_go = any(each.name == "go" for each in job.processes.values())
     others = "go test prints them with -v or -json." if ran_go else "A script can name its own with `civitals mark`."
-    return [_NO_NAMES + others] * bool(step.started.probe and step.ended and has_errors)
+    lack = "The other tests' names were not seen. " if any(each.victim for each in findings) else _NO_NAMES
+    return [lack + others] * bool(step.started.probe and step.ended and has_errors)
 
 
 def about_containers(facts: Facts) -> list[str]:

@@ -52,7 +52,7 @@ def diagnose_packed(job: Job, step: Step | None, with_curves: bool) -> Report:
     failed = any(each.severity == "error" for each in findings)
     unseen = blind_spots.of_a_failure(facts, findings) if summary.status == "failed" and not failed else []
     notes += unseen or blind_spots.about_containers(facts)
-    notes += blind_spots.about_names(facts, failed)
+    notes += blind_spots.about_names(facts, findings)
     gaps = [
         SampleGap(round(gap.since - job.started.t, 3), round(gap.t - job.started.t, 3))
         for gap in job.context.gaps

@@ -48,6 +48,9 @@ class Framework(NamedTuple):
     # What a guard ends, without a probe to raise an error: a process that is one test, or the whole run.
     guard_ends: Literal["", "test", "run"] = ""
     command: str = ""  # that runs its tests, before any arguments
+    under_gdb: str = ""  # that command, as a program that gdb can start
+    time_limit: str = ""  # its flag for stopping after {} seconds, with the stacks
+    exit_call: str = "exit()"  # that ends its process in the middle of a test
     search_path: str = ""  # the variable that lists the folders in which its ids begin, where they aren't paths
     groups_of: Callable[[str], list[str]] = lambda test: []  # the other names that select that test, the widest first
     run_all_but: Callable[[list[str]], str] = lambda began: ""  # its flag for the tests that come after those
@@ -70,11 +73,12 @@ class Framework(NamedTuple):
         variable = self.search_path
         return f"{variable}={shlex.quote(root)}:${variable} {command}" if variable and root else command
 
-    def command_for(self, test: str, root: str = "") -> str | None:
+    def command_for(self, test: str, root: str = "", in_gdb: bool = False) -> str | None:
         """It runs that test, or its file or class where nothing narrower can be chosen."""
         test = test if self.search_path else posixpath.join(root, test)
-        arguments = self.only([test]) if self.command and not test.endswith(CUT) else []
-        return self.in_root(root, f"{self.command} {shlex.join(arguments)}") if arguments and all(arguments) else None
+        command = self.under_gdb and f"gdb -batch -ex run -ex bt --args {self.under_gdb}" if in_gdb else self.command
+        arguments = self.only([test]) if command and not test.endswith(CUT) else []
+        return self.in_root(root, f"{command} {shlex.join(arguments)}") if arguments and all(arguments) else None
 
 
 MARK = Framework("mark", harness="the script", is_script=True)  # `civitals mark`

@@ -12,6 +12,7 @@ Measure = Literal["memory", "gpu_memory", "descriptors", "threads", "processes",
 # What is measured: all that earlier tests left, one test's peak, or what one fixture or import keeps.
 Moment = Literal["retained", "peak", "fixture", "import"]
 
+SECONDS_BLOCKED = 30.0  # after which a rerun that only waits has hung again
 _OF_A_CAUSE: dict[str, Measure] = {
     **{each: each for each in ("memory", "gpu_memory", "descriptors", "threads", "processes", "time")},
     "retained": "memory",

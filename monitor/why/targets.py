@@ -12,13 +12,12 @@ from civitals.monitor.history.run_summary import figures_of
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.report import AttemptResult, Contributor, Finding, Report
 from civitals.monitor.model.units import MIB
-from civitals.monitor.model.why import Measure, Moment, measure_of
+from civitals.monitor.model.why import SECONDS_BLOCKED, Measure, Moment, measure_of
 
 _PART_OF_A_LEAK, _PART_OF_ITS_ROOM = 0.25, 0.92  # that is enough for it to have come back
 _SECONDS_OF_SUSPECTS, _SAMPLE = 60.0, 300
 _LEAST_UNEXPLAINED = 32 * MIB
 _OF_UNKNOWN_SIZE = 1 << 33  # a request that the kernel refused under no limit
-SECONDS_BLOCKED = 30.0
 
 
 class Target(NamedTuple):

@@ -37,5 +37,5 @@ def smaller_inputs(place: str | None) -> str:
 
 PERHAPS_A_LOOP = "If it should need little, look for a loop that doesn't end."
 PERHAPS_TOO_LARGE = alone("If it runs out of memory then too, it also needs too much itself.")
-AFTER_A_CRASH = alone("If it crashes again, use gdb: the fault is in native code. If not, suspect the tests before it.")
+AFTER_A_CRASH = alone("If it crashes again, the fault is in native code. If not, suspect the tests before it.")
 CRASH_WITH_NO_TEST = "Run the command again under gdb: the fault is in native code."

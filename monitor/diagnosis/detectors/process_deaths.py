@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from civitals.monitor.diagnosis.accounting.disk_holdings import disks_of
 from civitals.monitor.diagnosis.accounting.resources import limit_in_words
 from civitals.monitor.diagnosis.advice import summaries
-from civitals.monitor.diagnosis.advice.steps import AFTER_A_CRASH, CRASH_WITH_NO_TEST
+from civitals.monitor.diagnosis.advice.reruns import command_for
+from civitals.monitor.diagnosis.advice.steps import AFTER_A_CRASH, CRASH_WITH_NO_TEST, without_it
 from civitals.monitor.diagnosis.detectors.alloc_failure import explain_fatal_refusal
 from civitals.monitor.diagnosis.detectors.full_disk import explain_bus_error
 from civitals.monitor.diagnosis.detectors.full_heap import explain_full_heap
@@ -16,7 +17,7 @@ from civitals.monitor.diagnosis.evidence.facts import Facts
 from civitals.monitor.diagnosis.evidence.oom_kills import AFTERMATH_SECONDS, Kill
 from civitals.monitor.diagnosis.evidence.stuck_workers import Pace
 from civitals.monitor.model.marks import HeapFull, TimedOut
-from civitals.monitor.model.report import AdviceStep, Finding
+from civitals.monitor.model.report import TEST_PHASES, AdviceStep, Finding
 from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import signal_name, size
 from civitals.monitor.timeline.job import Job
@@ -122,7 +123,7 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
         code = "" if death.status is None else f" with exit code {death.status}"
         finding.cause, which = "unknown", "a" if getattr(death.activity.span, "sharers", ())[1:] else "this"
         finding.describe(f"{subject} ended{code} in the middle of {which} test, with no record of an OOM kill.")
-        call = "process.exit()" if runtime == "node" else "os._exit() or exit()"
+        call = "process.exit()" if runtime == "node" else (death.worker or job).framework.exit_call
         finding.advise(f"Look in the test's output for a native crash, or for a call to {call}.")
         if runtime == "jvm":
             finding.advise("Look for a call to System.exit(), and for a time limit of the build tool's.")
@@ -140,6 +141,7 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
     if is_crash(death.status):
         finding.describe(f"{subject} {how}.")
         finding.advise(AFTER_A_CRASH if finding.victim else CRASH_WITH_NO_TEST)
+        finding.add_advice(*_after_a_crash(death))
         if runtime == "jvm":
             why = "It aborts at a fault in native code, its own or a library's."
             finding.advise(AdviceStep("Read the hs_err_pid*.log that the JVM wrote in the tests' working folder.", why))
@@ -186,6 +188,16 @@ def _explain(job: Job, step: Step, death: Death) -> Finding:
         if (journal := job.sources.get("journal")) and journal.problem and not journal.is_needless:
             finding.evidence.append(f"it may have been killed for its memory: {journal.problem}")
     return finding
+
+
+def _after_a_crash(death: Death) -> list[AdviceStep]:
+    """A fixture that crashed would do so again for the next test, so only a test's own body is worth skipping."""
+    worker, victim, phase = death.worker, death.activity.victim, death.activity.phase
+    if not (worker and victim and phase in TEST_PHASES) or getattr(death.activity.span, "sharers", ())[1:]:
+        return []
+    skip = without_it(worker.framework, victim) if phase == "call" else []
+    command = command_for(worker, victim, in_gdb=True)
+    return [*skip, AdviceStep("To see where it crashes, run:", command=command)] if command else skip
 
 
 def _process_behind(job: Job, step: Step, death: Death) -> Process | None:

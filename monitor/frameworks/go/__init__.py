@@ -24,6 +24,8 @@ FRAMEWORK = Framework(
     less_garbage="set GOMEMLIMIT={}MiB",
     retained_memory_is_reliable=False,
     command="go test ./...",
+    time_limit="-timeout {}s",
+    exit_call="os.Exit() or log.Fatal()",
     only=_only,
     definitions=_definitions,
 )

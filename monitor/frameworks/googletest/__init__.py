@@ -24,6 +24,7 @@ FRAMEWORK = Framework(
     isolated="use --gtest_filter, or CMake's gtest_discover_tests",
     without="--gtest_filter=-{}",
     command="./YOUR_TEST_PROGRAM",
+    under_gdb="./YOUR_TEST_PROGRAM",
     only=lambda tests: ["--gtest_filter=" + ":".join(tests)],
     guard_ends="run",
     run_all_but=_filter_without,

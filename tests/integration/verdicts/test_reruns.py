@@ -1,10 +1,12 @@
 """The command that a verdict gives for running a test alone runs that test, and no other."""
 
+import re
 import shlex
 import sys
 
 import pytest
 
+from rigs import program
 from rigs.product import as_typed
 
 SUITE = """
@@ -27,6 +29,15 @@ def test_a_test_that_crashes_only_after_another_passes_alone(civitals, runner, f
     assert ("PYTHONPATH" in finding["rerun"]) == ("/" in file)
     assert (finding["kind"], alone.code) == ("crash", 0)
     assert [each["id"] for each in alone.report["tests"]] == [finding["victim"]]
+
+
+@pytest.mark.slow
+def test_a_crash_can_be_skipped_and_shown_in_gdb(civitals):
+    program("gdb")
+    civitals.write("test_it.py", "import os\ndef test_crashes(): os.abort()\ndef test_other(): pass")
+    skip, _, debug = civitals.run(sys.executable, "-m", "pytest").report.finding["advice_steps"]
+    assert civitals.bare(sys.executable, "-m", "pytest", *shlex.split(skip["text"].split("`")[1])).code == 0
+    assert re.search(rb"(?m)^#\d+ .*abort", civitals.bare(*as_typed(debug["command"])).out)
 
 
 def test_it_runs_from_a_folder_below_pytests_root(civitals):

@@ -69,14 +69,14 @@ def test_a_later_findings_command_makes_why_take_that_finding():
 @pytest.mark.parametrize(
     ("name", "command"),
     [
-        ("frameworks/go-json", "go test ./... -count=1 -run '^(TestHangs)$'"),
+        ("frameworks/go-json", "go test ./... -count=1 -run '^(TestHangs)$' -timeout 30s"),
         ("frameworks/surefire-leak", "mvn test -Dtest=shop.five.CheckoutTest"),
         ("false_alarms/segfault", "pytest false_alarms/segfault.py::test_segfault"),
     ],
 )
 def test_where_why_is_no_help_the_test_is_rerun_by_its_own_framework(name, command, tmp_path):
     report = report_of(stored.unpack(name, tmp_path))
-    assert commands(report, report.findings[0]) == [command]
+    assert commands(report, report.findings[0])[0] == command
 
 
 def test_a_flag_stays_one_piece_of_code_in_markdown():
