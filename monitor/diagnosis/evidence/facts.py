@@ -69,6 +69,7 @@ class Facts:
         excused = outcome in ("passed", "skipped") and could_be_deliberate
         if excused or (outcome not in ("failed", "unfinished") and self._passed(step, finding)):
             finding.severity = "warning"
+            finding.advise(*[each for each in finding.advice_steps if each.purpose != "today"] or finding.advice_steps)
             passed = f"the {'test' if excused else 'step'} passed all the same"
             finding.evidence.append("the test was then skipped" if excused and outcome == "skipped" else passed)
         return finding
