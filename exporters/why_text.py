@@ -33,7 +33,8 @@ _WAYS = {
 }
 
 
-def show(answer: Answer) -> str:
+def show(answer: Answer, again: str) -> str:
+    """`again` is the command that asks the same once more."""
     is_counted = answer.measure in ("descriptors", "threads", "processes")
     amount: Callable[[float], str] = duration if answer.measure == "time" else "{:,.0f}".format if is_counted else size
     lines = [answer.summary]
@@ -52,7 +53,7 @@ def show(answer: Answer) -> str:
     lines += [*[""] * bool(answer.notes), *(f"note: {each}" for each in answer.notes)]
     if answer.reproduced:
         lines += ["", f"To run only these tests: {answer.command}"] if answer.command else [""]
-        lines.append("After the fix, run `civitals why` again in the same way. It exits 0 once this is gone.")
+        lines.append(f"After the fix, this exits 0: {again}")
     return joined(lines)
 
 

@@ -11,6 +11,7 @@ from civitals.monitor.model.kinds import KINDS
 from civitals.monitor.model.units import parse_duration, parse_size_with_unit
 
 DEFAULT_LISTEN = "127.0.0.1:10946"
+WHY_SECONDS = 600
 _A_JOB = "a job's id, an exported recording, or a *.json report"
 
 
@@ -162,7 +163,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     why.add_argument("--test", metavar="ID", help="look into this test (default: the job's first finding)")
     why.add_argument("--json", type=Path, metavar="FILE", help="also save the answer as JSON")
     why.add_argument(
-        "--timeout", type=duration, default=600, metavar="10m", help="give up after this long (default: 10m)"
+        "--timeout", type=duration, default=WHY_SECONDS, metavar="10m", help="give up after this long (default: 10m)"
     )
 
     agent = command("agent")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from civitals.exporters import json_report, plan_text
 from civitals.monitor import settings
-from civitals.monitor.cli.recordings import all_jobs, report_named
+from civitals.monitor.cli.recordings import all_jobs, report_named, say_which_is_newest
 from civitals.monitor.errors import UserError
 from civitals.monitor.history.plan import plan_of
 from civitals.monitor.history.schedule import timing_of
@@ -19,6 +19,8 @@ from civitals.monitor.store.history_files import LATEST
 
 def plan(arguments: argparse.Namespace) -> int:
     reports = [*map(report_named, arguments.jobs or _latest_runs())]
+    if not arguments.jobs:
+        say_which_is_newest(reports[0].job, len(reports) - 1)
     machine = Machine(arguments.memory, arguments.gpu_memory, arguments.cpus, arguments.time_limit)
     if not (machine.memory_bytes or machine.gpu_memory_bytes or machine.cpus):
         _describe_this_machine(machine, reports)

@@ -1,11 +1,13 @@
 """`civitals jobs`, `report`, `diff`, `import` and `export`: the data folder's jobs, and a daemon's."""
 
 import argparse
+import contextlib
 import os
 import shutil
 import sqlite3
 import sys
 import tempfile
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +19,7 @@ from civitals.monitor.errors import UserError
 from civitals.monitor.history.differences import diff_of
 from civitals.monitor.history.run_summary import run_of
 from civitals.monitor.model.report import JobSummary, Report
-from civitals.monitor.model.units import count
+from civitals.monitor.model.units import count, rough_duration
 from civitals.monitor.replay import reports
 from civitals.monitor.store import history_files, imported_reports
 from civitals.monitor.store.catalog import Catalog
@@ -104,6 +106,16 @@ def all_jobs() -> list[JobSummary]:
     summaries |= {job.id: job for job in imported_reports.summaries(Catalog(settings.data_dir()))}
     summaries |= {job.id: job for job in reports.summaries(Catalog(settings.data_dir()), warn=complain)}
     return sorted(summaries.values(), key=lambda job: job.started_at or "", reverse=True)
+
+
+def say_which_is_newest(job: JobSummary, earlier_runs: int = 0) -> None:
+    """It may be another project's."""
+    about = job.name
+    with contextlib.suppress(ValueError, TypeError):  # an imported report may lack the time, or its zone
+        age = datetime.now(timezone.utc) - datetime.fromisoformat(job.started_at or "")
+        about += f", {rough_duration(age.total_seconds())} ago"
+    more = f", and {count(earlier_runs, 'earlier run')} of that name" * bool(earlier_runs)
+    complain(f"using the newest job, {job.id} ({about}){more}")
 
 
 def _resolve(job_id: str | None) -> str:

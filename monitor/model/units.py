@@ -1,5 +1,6 @@
 """Figures as people read and write them."""
 
+import math
 import re
 import signal
 
@@ -23,6 +24,15 @@ def duration(seconds: float) -> str:
         return f"{seconds:.2f}s" if seconds < 0.995 else f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02d}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02d}m"
+
+
+def rough_duration(seconds: float) -> str:
+    """For an estimate or an age. It is rounded up."""
+    if seconds > 2 * 86400:
+        return count(math.ceil(seconds / 86400), "day")
+    step = 1 if seconds < 20 else 10 if seconds < 180 else 60 if seconds < 3600 else 600
+    whole = max(1, math.ceil(seconds / step)) * step
+    return f"{whole}s" if whole < 60 else duration(whole).removesuffix("00s").removesuffix("00m")
 
 
 def count(number: int, noun: str) -> str:

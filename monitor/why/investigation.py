@@ -31,7 +31,7 @@ def investigate(
         summary = f"`why` traces only pytest and unittest. {how}"
         return Answer(reproduced=None, summary=summary, tests=tests, command=words)
     trials = Trials(command, seconds, folder / "output.log", say)
-    search = Search(trials, report.shared, say)
+    search = Search(trials, report, say)
     key = ascii((report.job.id, finding.kind, finding.cause, targets[0].tests))
     memo = folder / hashlib.sha256(key.encode()).hexdigest()[:20]
     if known := _remembered(memo, len(targets)):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from civitals.monitor.errors import UserError
 from civitals.monitor.model.case_ids import family
-from civitals.monitor.model.report import SharedUse
+from civitals.monitor.model.report import JobSummary, Report, SharedUse
 from civitals.monitor.model.units import MIB, count
 from civitals.monitor.model.why import Request, Trial
 from civitals.monitor.why.targets import Target
@@ -27,9 +27,9 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, trials: Trials, shared: list[SharedUse] | None, say: Callable[[str], None]) -> None:
-        """`shared` is what the job's report took off its tests' figures, if it says."""
-        self._trials, self._say = trials, say
+    def __init__(self, trials: Trials, report: Report, say: Callable[[str], None]) -> None:
+        self._trials, self._job, self._say = trials, report.job, say
+        shared = report.shared  # what it took off its tests' figures, if it says
         self._imports = [each.name for each in shared or () if each.type == "import" and each.scope]
         self._fixtures = None if shared is None else [each for each in shared if each.type == "fixture"]
         self._steps = 0
@@ -125,7 +125,7 @@ class Search:
             target.is_a_hang,
         )
         trial = self._trials.run(replace(request, **more), saying)
-        _check(trial, str(self._trials.log))
+        _check(trial, self._job, str(self._trials.log))
         return trial
 
 
@@ -152,7 +152,7 @@ def _shows(target: Target, trial: Trial) -> bool:
     return trial.was_refused or _amount(target, trial) >= target.threshold
 
 
-def _check(trial: Trial, log: str) -> None:
+def _check(trial: Trial, job: JobSummary, log: str) -> None:
     """Raises UserError if the command didn't get as far as the tests."""
     if trial.problem:
         raise UserError(trial.problem)
@@ -165,6 +165,9 @@ def _check(trial: Trial, log: str) -> None:
     if trial.missing and trial.uncollected:
         raise UserError(f"pytest could not import {trial.uncollected}; its output is in {log}")
     if trial.missing:
-        raise UserError(f"the command doesn't run {trial.missing[0]}: it is not selected, or has been renamed")
+        raise UserError(
+            f"the command doesn't run {trial.missing[0]}, a test of job {job.id} ({job.name}). It is not selected, "
+            "has been renamed, or is another project's: `civitals jobs` lists the jobs"
+        )
     if not (trial.tests or trial.collected or trial.is_over):
         raise UserError(f"the command ended before it ran any test; its output is in {log}")

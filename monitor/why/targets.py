@@ -38,8 +38,8 @@ class Target(NamedTuple):
         return [*self.suspects, *filter(None, [self.victim])]
 
 
-def finding_in(report: Report, test: str | None) -> Finding:
-    """The first that can be taken further. A test that no finding names stands for itself."""
+def finding_in(report: Report, test: str | None) -> Finding | None:
+    """The first that can be taken further, or else the first. A test that no finding names stands for itself."""
     findings = [each for each in report.findings if test is None or _names(each, test)]
     if found := next(filter(measure_of, findings), None):
         its = [each for each in found.contributors if test and _is_about(each.name, test)]
@@ -47,11 +47,8 @@ def finding_in(report: Report, test: str | None) -> Finding:
         shares = {next(iter(found.shares), "leak"): sum(each.amount or 0 for each in its)}
         return replace(found, contributors=its, shares=shares) if is_one_of_several else found
     if findings:
-        what = f"{findings[0].kind}/{findings[0].cause}"
-        raise UserError(f"rerunning tests would show nothing more of {what}: follow the verdict's advice")
-    if test is None:
-        raise UserError(f"job {report.job.id} has no finding; to look at one of its tests anyway, give --test ID")
-    return _of_a_test(report, test)
+        return findings[0]
+    return None if test is None else _of_a_test(report, test)
 
 
 def _is_named(name: str, wanted: str) -> bool:

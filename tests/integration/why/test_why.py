@@ -61,6 +61,7 @@ def test_from_the_verdict_to_the_line_and_the_fix(why, civitals):
     assert ((civitals.folder / "ran").read_text(), (civitals.folder / "imported").exists()) == ("0 1 2 victim", False)
     assert result.answer["sites"][0]["amount"] == pytest.approx(150 * MIB, rel=0.01)
     assert [each["path"] for each in result.answer["holders"]] == ["test_it.KEPT"]
+    assert f"this exits 0: civitals why {report['job']['id']} -- {why.command[0]} -m pytest" in result.out.decode()
     (civitals.folder / "conftest.py").unlink()
     plain = [
         each
@@ -330,12 +331,12 @@ def test_where_it_cannot_tell(why, civitals):
     assert "no job has been recorded" in last_line()
     civitals.write("test_it.py", LEAK)
     why.record("-k", "first")
-    assert "has no finding" in last_line()
-    why.record(limit_mib=300)
+    assert "passed, and has no finding; to look" in last_line()
+    job = why.record(limit_mib=300)["job"]["id"]
     assert "has no test called test_none" in last_line("--test", "test_none")
-    assert last_line(more=["-k", "first"], is_one_line=True).startswith(
-        "civitals: the command doesn't run test_it.py::"
-    )
+    using, error = last_line(more=["-k", "first"], is_one_line=True).splitlines()
+    assert re.fullmatch(rf"civitals: using the newest job, {job} \(.+, \d+s ago\)", using)
+    assert error.startswith("civitals: the command doesn't run test_it.py::") and f"of job {job}" in error
     assert "Only 1 of the 3 tests that matter ran" in last_line(more=["-k", "1 or victim"], env=FIXED)
     assert "ended before it ran any test" in last_line(more=["--no-such-flag"])
     for change, words in {
@@ -349,6 +350,9 @@ def test_where_it_cannot_tell(why, civitals):
         assert words in last_line("--timeout", "4s" if "time" in change else "5m")
     why.command = ["true"]
     assert "started neither pytest nor unittest" in last_line()
+    why.command = [sys.executable, "-m", "pytest"]
+    why.record("-k", "first", limit_mib=300)
+    assert last_line().endswith(f"that has one: civitals why {job} -- {shlex.join(why.command)}\n")
     assert civitals.cli("why").code == civitals.cli("why", "--no-such-flag", "--", "true").code == 125
 
 
