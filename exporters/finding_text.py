@@ -45,13 +45,18 @@ def _table(table: Holdings, unit: str | None) -> list[str]:
     for share in table.shares:
         if [amount_in(unit)(each.amount or 0) for each in share.holders] == [share.amount]:
             (only,) = share.holders
-            rows.append((share.amount, f"{share.label}: {holder_prefix(only) * (only.type != 'test')}{only.name}"))
+            rows.append(
+                (share.amount, f"{share.label}: {holder_prefix(only, share.label) * (only.type != 'test')}{only.name}")
+            )
         else:
-            rows += [(share.amount, share.label), *(("", f"  {line}") for line in _holders(share.holders, unit))]
+            rows += [
+                (share.amount, share.label),
+                *(("", f"  {line}") for line in _holders(share.holders, unit, share.label)),
+            ]
     return columns(rows) + _holders(table.holders, unit)
 
 
-def _holders(holders: list[Contributor], unit: str | None) -> list[str]:
-    names = [holder_prefix(each) + each.name for each in holders]
+def _holders(holders: list[Contributor], unit: str | None, under: str = "") -> list[str]:
+    names = [holder_prefix(each, under) + each.name for each in holders]
     amounts = ["" if each.amount is None else amount_in(unit)(each.amount) for each in holders]
     return columns(list(zip(amounts, names, strict=True))) if any(amounts) else names

@@ -28,9 +28,10 @@ def amount_in(unit: str | None) -> Callable[[float], str]:
     return _AMOUNTS.get(unit or "", duration)
 
 
-def holder_prefix(holder: Contributor) -> str:
-    """The names of processes and of the test runner's parts say what they are."""
-    return "" if holder.type in ("harness", "process") else f"{holder_label(holder.type)} "
+def holder_prefix(holder: Contributor, under: str = "") -> str:
+    """The names of processes and of the test runner's parts say what they are. So may the label that it is `under`."""
+    is_said = holder.type in ("harness", "process") or (holder.type, under) == ("fixture", share_label("fixture"))
+    return "" if is_said else f"{holder_label(holder.type)} "
 
 
 def tables_of(finding: Finding) -> list[Holdings]:

@@ -50,13 +50,16 @@ def _step(number: int, step: AdviceStep) -> str:
 def _table(table: Holdings, unit: str | None) -> list[str]:
     """A list, since a table's cell can't hold every name."""
 
-    def item(holder: Contributor) -> str:
+    def item(holder: Contributor, under: str = "") -> str:
         amount = "" if holder.amount is None else f": {amount_in(unit)(holder.amount)}"
-        return f"- {holder_prefix(holder)}{code(holder.name)}{amount}"
+        return f"- {holder_prefix(holder, under)}{code(holder.name)}{amount}"
 
     lines = []
     for share in table.shares:
-        lines += [f"- {_text(share.label)}: {share.amount}", *(f"  {item(each)}" for each in share.holders)]
+        lines += [
+            f"- {_text(share.label)}: {share.amount}",
+            *(f"  {item(each, share.label)}" for each in share.holders),
+        ]
     return lines + [item(each) for each in table.holders]
 
 

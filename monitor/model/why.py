@@ -107,6 +107,7 @@ class Trial(Struct):
     sites: list[Site] = []
     holders: list[Holder] = []
     # `why` adds these from outside:
+    was_short_of_memory: bool = False  # the machine was, and that is why it was stopped
     in_children: int = 0
     stacks: str | None = None
     ran_out_of_time: bool = False

@@ -11,7 +11,7 @@ from civitals.monitor.model.signals import Signal, is_crash
 from civitals.monitor.model.units import signal_name
 from civitals.monitor.probe.civitals_probe import gpu_messages, memory_messages
 from civitals.monitor.readers.messages import in_logs, of_programs, of_runners, of_the_job
-from civitals.monitor.readers.messages.row import BY_STATUS
+from civitals.monitor.readers.messages.row import BY_STATUS, CRASHED
 
 FIGURES = ("requested", "total", "free", "allocated", "reserved", "allowed")
 
@@ -66,6 +66,10 @@ _ONLY_A_MENTION = re.compile(memory_messages.ONLY_A_MENTION)
 _CASE = re.compile(r"(?<=\.py::)[^\s\[]{1,500}\[[^\]]{0,1000}\]")  # a parameter of pytest's may be any text
 _WINDOWS_CRASHES = (0xC0000005, 0xC000001D, 0xC00000FD, 0xC0000374, 0xC0000409)
 _SIGNALS = {each.name: each.value for each in Signal} | {"SIGIOT": Signal.SIGABRT.value}
+_SIGNAL_IN_WORDS = re.compile(
+    "(?P<SIGSEGV>SEGV|Segmentation fault|segfault)|(?P<SIGABRT>SIGABRT|Aborted|Abort trap)|(?P<SIGBUS>SIGBUS|Bus error)"
+    "|(?P<SIGILL>SIGILL|Illegal instruction)|(?P<SIGFPE>SIGFPE|Floating[ -]point exception)"
+)
 
 
 def find(line: str) -> Message | None:
@@ -97,6 +101,8 @@ def _from(index: int, found: re.Match[str]) -> Message | None:
         if not (number := int(status) % 128 if status.isdecimal() else _SIGNALS.get(status)):
             return None
         message = of_signal(number)
+    elif row.what == CRASHED and (named := _SIGNAL_IN_WORDS.search(found.string)):
+        message = of_signal(_SIGNALS[str(named.lastgroup)])
     return message._replace(
         is_of_the_job=index < len(of_the_job.ROWS),
         is_of_a_runner=0 <= index - len(of_the_job.ROWS) < len(of_runners.ROWS),

@@ -13,6 +13,7 @@ from civitals.monitor.why.search import Found
 from civitals.monitor.why.targets import Target
 
 _PART_OF_THE_TESTS = 0.8  # that have to pass, for an all-clear
+_PAST_THE_JOB = "they had taken more than in the job"
 _NOUNS = {"descriptors": "descriptor", "threads": "thread", "processes": "process"}
 
 
@@ -76,7 +77,8 @@ def _notes(found: Found) -> list[str]:
     trial, notes = found.trial, []
     least = math.inf if trial.was_refused else (trial.amount + trial.in_children) / 10
     if trial.was_stopped:
-        notes.append("The tests were stopped at that point, so that this machine would not run short.")
+        why = "so that this machine would not run short" if trial.was_short_of_memory else f"since {_PAST_THE_JOB}"
+        notes.append(f"The tests were stopped at that point, {why}.")
     if trial.unseen > least:
         how = "Even memray found no line for it." if trial.has_memray else "To see its lines, `pip install memray` too."
         notes.append(f"{size(trial.unseen)} was taken by C code, which tracemalloc can't see. {how}")
@@ -92,7 +94,8 @@ def _doubt(found: Found, report: Report, log: str) -> str | None:
     if trial.ran_out_of_time:
         return "The time ran out before the tests did. Give `why` a longer --timeout."
     if trial.was_stopped:
-        return "The tests were stopped before they had shown anything, since this machine was short of memory."
+        why = "this machine was short of memory" if trial.was_short_of_memory else _PAST_THE_JOB
+        return f"The tests were stopped before they had shown anything, since {why}."
     if trial.measured_at is None:
         return f"The test process ended early, after {count(len(trial.outcomes), 'test')}. Its output is in {log}"
     if target.measure == "time" and trial.outcomes.get(target.victim or "") == "failed":

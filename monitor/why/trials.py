@@ -142,7 +142,7 @@ class _Watch:
         is_measuring = session.began_at is not None and session.measured_at is None
         has_enough = is_measuring and sum(growth) > 2 * self._request.enough  # tracing itself takes memory
         if self._asked_to_stop_at is None and progress.pid and (free < self._floor or has_enough):
-            self._asked_to_stop_at = now
+            self._asked_to_stop_at, self._outside.was_short_of_memory = now, free < self._floor
             (self._folder / "stop").touch()
             send(STOP_SIGNAL, [progress.pid])
         is_deaf = has_enough and sum(growth) > 4 * self._request.enough
@@ -150,6 +150,7 @@ class _Watch:
             return False
         self._family.signal(signal.SIGSTOP)
         self._outside.was_stopped = True
+        self._outside.was_short_of_memory |= free < self._floor
         if is_measuring:
             self._outside.amount = growth[0]
             add_stacks(self._outside, progress.pid, self._sizes, native=False)
@@ -185,6 +186,7 @@ class _Watch:
     def result(self) -> Trial:
         trial, outside = self._session(), self._outside
         trial.ran_out_of_time, trial.was_stopped = outside.ran_out_of_time, trial.was_stopped or outside.was_stopped
+        trial.was_short_of_memory = outside.was_short_of_memory
         if self._request.measure == "memory" and trial.began_at is not None:
             until = trial.measured_at or time.monotonic()
             trial.in_children = self._growth(trial.began_at, until, peak=self._request.moment == "peak")[1]

@@ -30,7 +30,7 @@ def fewer_workers(shortage: Shortage, framework: Framework) -> list[AdviceStep]:
         then = _PLAN if can_be_fitted else AdviceStep("Size the workers by the heaviest tests of that run.")
         return [AdviceStep(f"{framework.fewer_workers.format(1)}.", why), then]
     fit = Demand(needs, rest).most_workers(limit, at_most=len(needs) - 1)
-    need = f"need {'at least ' * (resource is MEMORY)}{show(rest + sum(needs))} of {show(limit)}"
+    need = f"need {'at least ' * (resource is MEMORY)}{show(rest + sum(needs))} and have only {show(limit)}"
     need = too_much if show(rest + sum(needs)) == show(limit) else need
     if not fit:
         more = resource.more[0].upper() + resource.more[1:]

@@ -55,13 +55,14 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused, cases_at_once: i
         job, worker, t, ADDRESS_SPACE, split, None, requested, stacks.place_in(refused.frames), refused.r.threads or 0
     )
     finding = summaries.finding("alloc_failure", what, shortage)
+    finding.evidence += _what_it_counts(limit)
     if worker.is_outside:  # it has no reading of that moment
         return finding
     if refused.requested:
         finding.evidence.insert(0, f"{size(left)} was left when {size(refused.requested)} was asked for")
     else:
         finding.evidence.insert(
-            0, f"the error doesn't say how much was asked for, so that counts as the {size(left)} that was left"
+            0, f"the request's size is unknown, so it is counted as all {size(left)} that was still free"
         )
         if (
             finding.cause in ("leak", "fixture", "background")
@@ -70,6 +71,12 @@ def explain_refusal(job: Job, worker: Worker, refused: Refused, cases_at_once: i
         ):
             finding.add_advice(PERHAPS_TOO_LARGE)
     return finding
+
+
+def _what_it_counts(limit: AddressLimit | None) -> list[str]:
+    """Or the job's peak memory would seem to contradict it."""
+    is_on_addresses = limit is not None and limit.name == "RLIMIT_AS"
+    return ["`ulimit -v` counts address space, which is more than the memory in use"] * is_on_addresses
 
 
 def _ledger_under(worker: Worker, t: float, limit: AddressLimit, reading: Reading) -> Ledger:
@@ -89,6 +96,7 @@ def explain_refused_thread(job: Job, worker: Worker, refused: Refused) -> Findin
     split = with_request(ledger_holdings(ledger, victim), limit.size, worker, t)
     what = f"A thread could not be started at the {limit_in_words(limit.name, limit.size)}."
     finding = summaries.finding("alloc_failure", what, Shortage(job, worker, t, ADDRESS_SPACE, split))
+    finding.evidence += _what_it_counts(limit)
     if finding.cause == "test":
         why = "Each takes a stack the size of `ulimit -s`, and 64 MiB for malloc unless MALLOC_ARENA_MAX=2 is set."
         finding.advise(AdviceStep("Start fewer threads at once, or lift the limit.", why))
@@ -100,7 +108,10 @@ def explain_fatal_refusal(job: Job, worker: Worker, requested: int | None) -> Fi
     finding = explain_refusal(
         job, worker, Refused(worker.after_last_mark, worker.usage.level, requested, False, worker.address_limit)
     )
-    finding.evidence = ["its process ran out of memory and ended in the middle of this test"]
+    finding.evidence = [
+        "its process ran out of memory and ended in the middle of this test",
+        *_what_it_counts(worker.address_limit),
+    ]
     return finding
 
 

@@ -178,6 +178,11 @@ def test_a_mention_is_no_finding(line):
     assert findings_of(line) == []
 
 
+def test_a_crash_names_its_signal():
+    assert findings_of("Fatal Python error: Segmentation fault")[0].summary == "A process died of SIGSEGV."
+    assert findings_of("Fatal Python error: Aborted")[0].summary == "A process died of SIGABRT."
+
+
 def test_the_figures_are_read():
     assert findings_of(LINES["gpu_oom/fragmentation"][0])[0].figures == {
         "requested": GIB,

@@ -157,7 +157,7 @@ def test_workers_that_fit_alone_are_both_named(tmp_path):
     assert (kind, cause) == ("oom_kill", "parallelism")
     assert {victim, report.contributors[0].rstrip(")")} == {"test_model[0]", "test_model[1]"}
     assert re.match(
-        r"Run with `-n 1`. 2 workers need (at least \d+ MiB of|more than the) 384 MiB.*; 1 fits",
+        r"Run with `-n 1`. 2 workers need (at least \d+ MiB and have only|more than the) 384 MiB.*; 1 fits",
         report.finding["advice"],
     )
 

@@ -7,7 +7,7 @@ from civitals.monitor.diagnosis.evidence.stops import Stop
 from civitals.monitor.diagnosis.evidence.stuck_workers import Pace
 from civitals.monitor.model.case_ids import family
 from civitals.monitor.model.report import Contributor, Finding, Phase
-from civitals.monitor.model.units import count, duration
+from civitals.monitor.model.units import count, duration, rough_duration
 from civitals.monitor.timeline.job import Job
 from civitals.monitor.timeline.steps import Step
 from civitals.monitor.timeline.time_spent import TimeSpent
@@ -47,8 +47,8 @@ def describe_progress(finding: Finding, job: Job, step: Step, stop: Stop, paces:
         remedy = "move slow imports and work at import time into the tests that need them"
     if planned > done >= _ENOUGH_TO_ESTIMATE:
         left = (planned - done) * spent.seconds / done / len(paces)
-        sentences.append(f"At that rate the other {planned - done:,} needed about {duration(left)} more.")
-        needed = f" to about {duration(_MARGIN * (elapsed + left))}"
+        sentences.append(f"At that rate the other {planned - done:,} needed about {rough_duration(left)} more.")
+        needed = f" to about {rough_duration(_MARGIN * (elapsed + left))}"
     raise_it = "If a time limit did this, raise it" if stop.kind == "interrupted" else "Raise the time limit"
     finding.advise(f"{raise_it}{needed}.", f"Or {remedy}.")
     if running.lengthy:

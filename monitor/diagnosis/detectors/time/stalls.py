@@ -263,7 +263,7 @@ def _without_tests(job: Job, step: Step, stop: Stop) -> Finding:
     if work.cause == "blocked" and leaves and all(each.started > stop.t - work.seconds for each in leaves):
         finding.cause, finding.contributors = "unknown", []
         finding.describe(stop.how, _NO_TEST, "The command was still starting processes.")
-        finding.advise("See in its output whether it was getting on, or polling for something that never came.")
+        finding.advise("See in its output whether it was making progress, or polling for something that never came.")
     finding.evidence = _describe_effort(work) + stacks.why_none(step, found)
     if work.cause == "starved":
         describe_starvation(finding, job, work, stop.t)
