@@ -14,7 +14,7 @@ from civitals.monitor.cli.arguments import WHY_SECONDS
 from civitals.monitor.cli.recordings import all_jobs, report_named, say_which_is_newest
 from civitals.monitor.cli.unmonitored import complain
 from civitals.monitor.errors import UserError
-from civitals.monitor.model.report import JobSummary, Report
+from civitals.monitor.model.report import Report
 from civitals.monitor.model.why import Answer, measure_of
 from civitals.monitor.why.investigation import investigate
 from civitals.monitor.why.targets import finding_in
@@ -56,20 +56,25 @@ def _command_for(job: str, arguments: argparse.Namespace) -> str:
     return shlex.join(["civitals", "why", job, *test, *limit, "--", *arguments.rerun])
 
 
-def _without_a_finding(job: JobSummary, arguments: argparse.Namespace) -> Answer:
+def _without_a_finding(report: Report, arguments: argparse.Namespace) -> Answer:
     """After a fix, the newest job is the one that passed."""
+    job = report.job
     lack = f"job {job.id} {'passed, and ' * (job.status == 'passed')}has no finding"
-    if arguments.job is None and (earlier := _latest_with_a_finding(job)):
+    if arguments.job is None and (earlier := _latest_with_a_finding(report)):
         summary = f"{lack}. For the latest run of that name that has one:"
         return Answer(reproduced=None, summary=summary, command=_command_for(earlier, arguments))
     return Answer(reproduced=None, summary=f"{lack}; to look at one of its tests anyway, give --test ID")
 
 
-def _latest_with_a_finding(newest: JobSummary) -> str | None:
+def _latest_with_a_finding(report: Report) -> str | None:
+    """Another project's job may have the same name, but it has none of the same tests."""
+    newest, tests = report.job, {each.id for each in report.tests}
     alike = [each for each in all_jobs() if (each.repository, each.name) == (newest.repository, newest.name)]
     for job in [each for each in alike if each.id != newest.id][:_MAX_EARLIER]:
         with contextlib.suppress(UserError):
-            if any(map(measure_of, report_named(job.id).findings)):
+            earlier = report_named(job.id)
+            is_alike = not (tests and earlier.tests) or any(each.id in tests for each in earlier.tests)
+            if is_alike and any(map(measure_of, earlier.findings)):
                 return job.id
     return None
 
@@ -77,7 +82,7 @@ def _latest_with_a_finding(newest: JobSummary) -> str | None:
 def _answer(report: Report, arguments: argparse.Namespace) -> Answer:
     finding, folder = finding_in(report, arguments.test), settings.data_dir() / "why"
     if finding is None:
-        return _without_a_finding(report.job, arguments)
+        return _without_a_finding(report, arguments)
     if not measure_of(finding):
         what = labels.title(finding.kind, finding.cause)
         raise UserError(f'rerunning tests would show nothing more of "{what}". Follow the verdict\'s advice')
