@@ -16,7 +16,7 @@ _WIDTH = 120  # GitHub scrolls a longer line out of sight
 _VOLATILE = {
     "JOB": r"\b\d{8}-\d{6}-[0-9a-f]{6}\b",
     "SIZE": r"(>=)?\b[\d.]+ [KMG]iB\b",
-    "TIME": r"(>=)?\b(\d+m)?[\d.]+s\b",
+    "TIME": r"(>=)?\b((\d+m)?[\d.]+s|\d+m)\b",
     "PERCENT": r"\b\d+%",
     "PID": r"\bpid \d+",
 }

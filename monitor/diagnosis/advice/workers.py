@@ -31,7 +31,7 @@ def fewer_workers(shortage: Shortage, framework: Framework) -> list[AdviceStep]:
         return [AdviceStep(f"{framework.fewer_workers.format(1)}.", why), then]
     fit = Demand(needs, rest).most_workers(limit, at_most=len(needs) - 1)
     need = f"need {'at least ' * (resource is MEMORY)}{show(rest + sum(needs))} and have only {show(limit)}"
-    need = too_much if show(rest + sum(needs)) == show(limit) else need
+    need = too_much if rest + sum(needs) < limit or show(rest + sum(needs)) == show(limit) else need
     if not fit:
         more = resource.more[0].upper() + resource.more[1:]
         return [AdviceStep(f"{more}.", f"{workers} {need}, and the largest doesn't fit alone.")]
