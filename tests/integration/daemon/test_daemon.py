@@ -233,7 +233,7 @@ def test_a_slow_daemon_never_keeps_a_job_that_passed_as_lost(civitals, when):
     assert {each["status"] for each in civitals.json("jobs", env=theirs)} == {"passed"}
 
 
-@pytest.mark.parametrize("slow", ["job_recorder.diagnose", "metrics_state._Entry.refresh"])
+@pytest.mark.parametrize("slow", ["job_recorder.diagnose_packed", "metrics_state._Entry.refresh"])
 def test_one_jobs_verdict_or_scrape_stalls_no_other_job(civitals, slow):
     fault = f"""
         import os, time
