@@ -47,8 +47,8 @@ class Packer:
         for worker in list(self._waiting):
             ended_at = worker.exit.t if worker.exit else worker.process and worker.process.gone_at
             is_over = bool(ended_at and ended_at < settled_at)
-            left, smallest = (0, _SMALLEST_BLOCK) if is_over and worker.exit else (_LATEST_LEFT, BLOCK)
-            smallest = _SMALLEST_BLOCK if is_over else smallest
+            left = 0 if is_over and worker.exit else _LATEST_LEFT
+            smallest = _SMALLEST_BLOCK if is_over else BLOCK
             attempts, bare = worker.attempts, worker.without_figures
             ready = len(bare) - left if is_over else min(len(bare) - left, bare.count_before(settled_at))
             while (number := min(BLOCK, ready - bare.packed)) >= smallest:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from math import isclose
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from civitals.monitor.history.lazy_loads import LazyLoads
 from civitals.monitor.history.noise import FOR_A_WARNING, Noise, usual
 from civitals.monitor.history.packed_runs import size_of, tests_in_both
 from civitals.monitor.history.run_summary import Standing, norm_among
-from civitals.monitor.model.history import Regression, Run
+from civitals.monitor.model.history import FIELD_OF, Regression, Run
 from civitals.monitor.model.report import MAX_SHARED, JobSummary, Measure, SharedUse
 
-_FIELDS: dict[Measure, str] = {"memory": "growth", "gpu_memory": "gpu_growth", "time": "seconds"}
+_FIELDS: dict[Measure, str] = {each: FIELD_OF[each] for each in get_args(Measure)}
 _OF_THE_HEAVIEST = 0.25  # what a new test has to take, to be worth a warning
 _MOST_NEW = 50
 _RUNS_WITHOUT_TESTS = 3

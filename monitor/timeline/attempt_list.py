@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import lru_cache
 from itertools import chain
@@ -53,7 +53,7 @@ class AttemptList:
         self.packed = 0
         self._blocks: list[_Block] = []
         self._notable: list[Attempt] = []
-        self._records = {_told_seconds: 0.0, _peak: 0.0}
+        self._records: dict[Callable[[Attempt], float], float] = {_told_seconds: 0.0, attrgetter("highest_seen"): 0.0}
         self._in_use: WeakValueDictionary[int, Attempt] | None = None  # by index, so that each stays one object
 
     def __len__(self) -> int:
@@ -168,10 +168,6 @@ class AttemptList:
 
 def _told_seconds(attempt: Attempt) -> float:
     return attempt.told_seconds or 0
-
-
-def _peak(attempt: Attempt) -> float:
-    return max(attempt.own_peak or 0, attempt.sampled_peak)
 
 
 def _whole_tests(attempts: list[Attempt]) -> list[Attempt]:

@@ -93,6 +93,11 @@ class Attempt(Span):
         # That includes mapped files, which aren't use. Taking off the most ever seen mapped errs on the low side.
         return max(first.memory, last.memory, last.peak_resident - self.most_mapped)
 
+    @property
+    def highest_seen(self) -> int:
+        """By the kernel's high-water mark, or by the samples."""
+        return max(self.own_peak or 0, self.sampled_peak)
+
     def outlasted_its_limit(self, t: float) -> bool:
         """pytest-timeout's thread method then ends the process with `os._exit(1)`."""
         return self.time_limit is not None and t - self.start >= 0.95 * self.time_limit

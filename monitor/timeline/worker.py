@@ -114,6 +114,11 @@ class Worker(Session):
         """Whether that is a child which has outlasted its session."""
         return process.starter is not None and self.exit is not None and self.exit.t <= t
 
+    @property
+    def root(self) -> str:
+        """The folder in which its tests' ids begin, unless that is the working folder."""
+        return self.plan.root if self.plan else ""
+
     def pid_running(self, span: Span | None) -> int:
         """A test may run in a fork of it."""
         return getattr(span, "forked_pid", None) or self.header.pid

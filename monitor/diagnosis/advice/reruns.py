@@ -27,4 +27,4 @@ def _time_limit(finding: Finding, worker: Worker) -> str:
 
 
 def command_for(worker: Worker, test: str, in_gdb: bool = False) -> str | None:
-    return worker.framework.command_for(test, worker.plan.root if worker.plan else "", in_gdb)
+    return worker.framework.command_for(test, worker.root, in_gdb)

@@ -58,4 +58,4 @@ def _peak(worker: Worker, shortage: Shortage) -> int:
         alike = (each for each in shortage.job.workers if family(each.activity_at(shortage.t).victim or "") == test)
         return max((shortage.job.gpus.peaks.get(each.process, 0) for each in alike if each.process), default=0)
     attempts = worker.attempts.heaviest_before(shortage.t) if shortage.resource is MEMORY else []
-    return max((max(each.own_peak or 0, each.sampled_peak) for each in attempts), default=0)
+    return max((each.highest_seen for each in attempts), default=0)

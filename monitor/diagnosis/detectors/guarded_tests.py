@@ -91,7 +91,5 @@ def _say_what_was_lost(finding: Finding, worker: Worker, mark: Guarded) -> None:
         finding.add_advice(framework.to_survive_a_kill and f"{framework.to_survive_a_kill}.")
         if mark.rest:
             which = "the first of the tests" if mark.names > len(mark.rest) else "the tests"
-            command = framework.in_root(
-                worker.plan.root if worker.plan else "", f"{framework.command} {shlex.join(mark.rest)}"
-            )
+            command = framework.in_root(worker.root, f"{framework.command} {shlex.join(mark.rest)}")
             finding.add_advice(AdviceStep(f"To run {which} that never ran, with your usual options:", command=command))

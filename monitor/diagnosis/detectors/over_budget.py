@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from civitals.monitor.diagnosis.accounting.resources import MEMORY
+from civitals.monitor.diagnosis.advice.steps import smaller_inputs
 from civitals.monitor.diagnosis.budget_rules import BudgetRules
 from civitals.monitor.diagnosis.evidence.excesses import taken_by
 from civitals.monitor.diagnosis.evidence.facts import Facts
@@ -13,12 +15,9 @@ from civitals.monitor.model.units import count, duration, size
 _SHOWN_OF_A_MEASURE, _NAMED = 3, 100
 _RAISE_IT = "If it has to take that much, raise its `{}` under [[tool.civitals.budget]] in pyproject.toml."
 _WORDS = {
-    "memory": ("This test took {} of memory", "Use smaller inputs, or take them a piece at a time."),
+    "memory": ("This test took {} of memory", smaller_inputs(None)),
     "gpu_memory": ("This test took {} of GPU memory", "Use smaller tensors or batches."),
-    "retained": (
-        "This test left {} behind",
-        "Look for a global, a cache or a class attribute, and clear it in teardown.",
-    ),
+    "retained": ("This test left {} behind", MEMORY.hint),
     "time": ("This test lasted {}", "Speed it up, or give it a smaller input."),
 }
 
